@@ -1,0 +1,1 @@
+"""Maximum-utility support vector machines for binary decisions."""

@@ -1,0 +1,23 @@
+"""Sizes past which input is refused before any memory is taken. docs/limits.md lists them."""
+
+from musvmstat.core.errors import InputError
+
+MAX_FEATURES = 5_000
+MAX_DESIGN_CELLS = 500_000_000
+MAX_NESTING = 50
+MAX_QUADPROG_ROWS = 1_000
+MAX_KERNEL_ROWS = 25_000
+
+
+def check_design_size(n_rows: int, n_features: int, source: str) -> None:
+    """Refuse a design matrix that is too large. `source` names what expands to it."""
+    if n_features > MAX_FEATURES:
+        raise InputError(
+            f"{source} expands to {n_features:,} features; the limit is {MAX_FEATURES:,}. "
+            'Use fewer terms or a lower degree, or let kernel="rbf" find the interactions.'
+        )
+    if n_rows * n_features > MAX_DESIGN_CELLS:
+        raise InputError(
+            f"{source} expands to {n_features:,} features on {n_rows:,} rows; the limit is "
+            f"{MAX_DESIGN_CELLS:,} values in all. Use fewer terms or fewer rows."
+        )

@@ -1,0 +1,138 @@
+"""The one parallel map. Only the outermost loop runs in parallel, and it alone shows progress."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Workers = Literal["none", "threads", "processes"]
+
+_PROGRESS_DELAY_SECONDS = 1.5
+_inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How work is run. It never changes a result."""
+
+    n_jobs: int = 1
+    progress: bool | None = False  # None: on a terminal
+
+
+SERIAL = Execution()
+
+
+def generator(seed: int, *position: int) -> np.random.Generator:
+    """A random stream that depends on a task's position, not on who runs it or when."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=position))
+
+
+def stop_if_abandoned() -> None:
+    """End a worker thread's task once its map is interrupted: Ctrl-C reaches only one thread."""
+    abandoned = _abandoned.get()
+    if abandoned is not None and abandoned.is_set():
+        raise KeyboardInterrupt
+
+
+def parallel_map(
+    function: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    *,
+    count: int,
+    execution: Execution,
+    workers: Workers,
+    label: str,
+) -> Iterator[Result]:
+    """Yield the results of `count` tasks, in order. Tasks are drawn only as they are needed.
+
+    `workers` says which kind pays for its start; a backend that the user configured overrides it.
+    """
+    if _inside_task.get():
+        for task in tasks:
+            stop_if_abandoned()
+            yield function(task)
+        return
+    with one_blas_thread():
+        results = _results(function, tasks, execution.n_jobs, workers)
+        yield from _with_progress(results, count, execution.progress, label)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from multiplying with the workers, and its rounding the same for any n_jobs."""
+    with _blas().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its own BLAS must be loaded for the controller to see it)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _results(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int, workers: Workers
+) -> Iterator[Result]:
+    configured = _backend_is_configured()
+    if n_jobs == 1 or (workers == "none" and not configured):
+        yield from (_run(function, task, None) for task in tasks)
+        return
+    from joblib import Parallel, delayed
+
+    shares_memory = workers == "threads" and not configured
+    abandoned = threading.Event()
+    calls = (
+        delayed(_run)(function, task, abandoned)
+        if shares_memory
+        else delayed(_run_elsewhere)(function, task)
+        for task in tasks
+    )
+    prefer = "threads" if shares_memory else "processes"
+    try:
+        yield from Parallel(n_jobs, prefer=prefer, return_as="generator", batch_size=1)(calls)
+    finally:
+        abandoned.set()
+
+
+def _backend_is_configured() -> bool:
+    if "joblib" not in sys.modules:
+        return False
+    from joblib.parallel import LokyBackend, get_active_backend
+
+    return not isinstance(get_active_backend()[0], LokyBackend)
+
+
+def _run(function: Callable[[Task], Result], task: Task, stop: threading.Event | None) -> Result:
+    inside, abandoned = _inside_task.set(True), _abandoned.set(stop)
+    try:
+        return function(task)
+    finally:
+        _inside_task.reset(inside)
+        _abandoned.reset(abandoned)
+
+
+def _run_elsewhere(function: Callable[[Task], Result], task: Task) -> Result:
+    with one_blas_thread():
+        return _run(function, task, None)
+
+
+def _with_progress(
+    results: Iterator[Result], count: int, progress: bool | None, label: str
+) -> Iterable[Result]:
+    if progress is False or (progress is None and not (sys.stderr and sys.stderr.isatty())):
+        return results
+    from tqdm import tqdm
+
+    delay = 0 if progress else _PROGRESS_DELAY_SECONDS
+    return tqdm(results, total=count, desc=label, leave=False, delay=delay)

@@ -1,0 +1,1 @@
+"""Optimisers. They see arrays only."""
