@@ -1,0 +1,130 @@
+"""Data generating processes with a known P(x), among them those of Sun (2024, section 6.2)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from musvmstat.core.errors import InputError
+from musvmstat.utility import Utility
+
+
+@dataclass(frozen=True)
+class Design:
+    """A population whose true probabilities are known, and a decision to make in it.
+
+    `covariates(rng, n)` draws n rows, as a frame or a dict of columns, from the NumPy generator
+    that it is given. `probability(data)` is P(y = +1 | x) for each row. `formula` is the one that
+    estimators are given; the outcome is named y.
+
+    >>> design = Design(
+    ...     "step",
+    ...     covariates=lambda rng, n: {"x": rng.normal(size=n)},
+    ...     probability=lambda data: np.where(data["x"] > 0, 0.9, 0.2),
+    ...     utility=Utility.from_cutoff(0.4),
+    ...     formula="y ~ x",
+    ... )
+    >>> design.sample(100).shape
+    (100, 2)
+    """
+
+    name: str
+    covariates: Callable[[np.random.Generator, int], pd.DataFrame | Mapping[str, ArrayLike]]
+    probability: Callable[[pd.DataFrame], ArrayLike]
+    utility: Utility
+    formula: str
+
+    def sample(self, n: int, seed: int | np.random.Generator = 0) -> pd.DataFrame:
+        """Draw n rows: the covariates, and the outcome y, which is -1 or +1.
+
+        >>> list(preference(3).sample(5, seed=1).columns)
+        ['x1', 'x2', 'y']
+        """
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(self.covariates(rng, n))
+        if len(data) != n or "y" in data:
+            raise InputError(
+                f"The covariates of design {self.name!r} have {len(data)} rows and the columns "
+                f"{list(data.columns)}; they must have {n} rows, and leave the name y to the outcome."
+            )
+        return data.assign(y=np.where(rng.random(n) < _probabilities(self, data), 1, -1))
+
+
+def preference(k: int) -> Design:
+    """Preference 1, 2, 3 or 4 of Elliott and Lieli (2013), as Sun (2024, section 6.2) states them.
+
+    For one seed, Preferences 1 and 2 draw the same data, and so do 3 and 4.
+
+    >>> preference(2).formula
+    'y ~ x'
+    """
+    if k not in _PREFERENCES:
+        raise InputError(f"The paper's preferences are 1, 2, 3 and 4; got {k!r}.")
+    c, b = _PREFERENCES[k]
+    name, utility = f"Preference {k}", Utility.from_cutoff(c, b=b)
+    if k <= 2:
+        return Design(name, _beta_covariate, _cubic_logit, utility, "y ~ x")
+    return Design(name, _uniform_covariates, _single_index, utility, "y ~ x1 + x2")
+
+
+def oracle_ratio(design: Design, data: pd.DataFrame, actions: ArrayLike) -> float:
+    """The utility of `actions` on `data` over that of an oracle who knows P(x): 1 is as good.
+
+    Utilities are normalised as in Sun's (29) and (30), so that tossing a coin earns 0.
+
+    >>> design = preference(1)
+    >>> data = design.sample(1000)
+    >>> oracle_ratio(design, data, np.where(design.probability(data) > 0.5, 1, -1))
+    1.0
+    """
+    chosen = np.asarray(actions, dtype=float)
+    if chosen.shape != (len(data),) or not (np.abs(chosen) == 1).all():
+        raise InputError(
+            f"actions must hold +1 or -1 for each of the {len(data)} rows, as predict() gives; "
+            f"got shape {chosen.shape} and the values {np.unique(chosen)[:4].tolist()}."
+        )
+    table = design.utility.table(data)
+    b, c = table["b"].to_numpy(), table["c"].to_numpy()
+    oracle = np.where(_probabilities(design, data) > c, 1.0, -1.0)
+    gain = b * ((data["y"].to_numpy() > 0) - c)
+    return float(gain @ chosen / (gain @ oracle))
+
+
+def _probabilities(design: Design, data: pd.DataFrame) -> np.ndarray:
+    P = np.asarray(design.probability(data), dtype=float)
+    if P.shape != (len(data),) or not ((P >= 0) & (P <= 1)).all():
+        raise InputError(
+            f"The probability of design {design.name!r} must give a number from 0 to 1 for each "
+            f"of the {len(data)} rows; got shape {P.shape}, from {P.min():g} to {P.max():g}."
+        )
+    return P
+
+
+_PREFERENCES: dict[int, tuple[float | str, float | str]] = {  # c(x), b(x)
+    1: (0.5, 20),
+    2: ("0.5 + 0.025 * x", 20),
+    3: (0.75, 20),
+    # The paper's text has the absolute value and its table headings do not; its figures need it.
+    4: (0.75, "20 + 40 * (abs(x1 + x2) < 1.5)"),
+}
+
+
+def _beta_covariate(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    return pd.DataFrame({"x": 5 * rng.beta(1, 1.3, n) - 2.5})
+
+
+def _cubic_logit(data: pd.DataFrame) -> np.ndarray:
+    x = data["x"].to_numpy()
+    return expit(-0.5 * x + 0.2 * x**3)
+
+
+def _uniform_covariates(rng: np.random.Generator, n: int) -> pd.DataFrame:
+    return pd.DataFrame(rng.uniform(-3.5, 3.5, (n, 2)), columns=["x1", "x2"])
+
+
+def _single_index(data: pd.DataFrame) -> np.ndarray:
+    v = 1.5 * (data["x1"] + data["x2"]).to_numpy()
+    return expit((1.5 - 0.1 * v) * np.exp(-(0.25 * v + 0.1 * v**2 - 0.04 * v**3)))
