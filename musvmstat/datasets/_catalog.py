@@ -1,0 +1,52 @@
+"""Reading the files that data/prepare.py builds."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.core.errors import InputError
+
+_BUNDLED = Path(__file__).with_name("bundled")
+
+
+def names() -> list[str]:
+    """The names of the bundled data sets.
+
+    >>> names()
+    ['bank_marketing', 'german_credit', 'us_macro']
+    """
+    return list(_types())
+
+
+def load(name: str) -> pd.DataFrame:
+    """A bundled data set, as a fresh frame. `describe(name)` explains its columns and caveats.
+
+    >>> loans = load("german_credit")
+    >>> len(loans), int(loans["repaid"].sum())
+    (1000, 700)
+    """
+    path = _file(name, ".csv.gz")
+    types = _types()[name]
+    factors = {column: pd.CategoricalDtype(levels) for column, levels in types["levels"].items()}
+    return pd.read_csv(path, dtype=factors, parse_dates=types["dates"])
+
+
+def describe(name: str) -> str:
+    """A data set's columns, caveats, source and licence.
+
+    >>> print(describe("us_macro"))
+    US macroeconomic series...
+    """
+    return _file(name, ".txt").read_text(encoding="utf-8")
+
+
+def _types() -> dict[str, Any]:
+    return json.loads((_BUNDLED / "types.json").read_bytes())
+
+
+def _file(name: str, suffix: str) -> Path:
+    if name not in names():
+        raise InputError(f"There is no data set {name!r}. Choose from: {', '.join(names())}.")
+    return _BUNDLED / f"{name}{suffix}"
