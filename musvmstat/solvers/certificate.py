@@ -1,0 +1,82 @@
+"""The duality gap of a linear rule, from any coefficients and any multipliers.
+
+Primal minus dual would cancel to noise, so the gap is summed from terms that are each at least 0:
+sum[max(lo e, hi e) - a e] for the loss, and |mu k - X'a|^2 / (2 mu) for the L2 penalty.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.solvers.program import Design
+
+_ROUNDING = 4 * np.finfo(float).eps
+# An objective below this share of sum (hi - lo) |r| is lost in the rounding of the residuals.
+_NEGLIGIBLE = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Certified:
+    """Feasible coefficients and multipliers of the data's rows, for one mu."""
+
+    k: Array
+    a: Array
+    objective: float
+    gap: float
+
+
+def certify(design: Design, mus: Array, k: Array, a: Array) -> list[Certified]:
+    """Make each line of k and of a feasible, and measure the relative gap between them."""
+    problem, d, m = design.problem, design.d, design.penalized
+    k = k.copy()
+    a = np.minimum(np.maximum(a[:, : design.n], problem.lo), problem.hi)
+    if design.free:
+        a = balanced(a)
+    pull = a @ design.columns[:m].T
+    if problem.z is not None:
+        k[:, d] = np.maximum(k[:, d], 0.0)
+        pull[:, d] = np.maximum(pull[:, d], 0.0)
+        a_z = a @ design.columns[d]
+    slopes, mu = k[:, :m], mus[:, None]
+    # X'a is known only to rounding, which 1 / mu would magnify. That part of it is the same as a
+    # change in X's last bits, and is charged as one: at its product with k.
+    blur = _ROUNDING * np.outer(np.sqrt(a**2 @ (1 / design.width)), design.scale[:m])
+    blur *= np.sqrt(design.width.sum())
+    if design.penalty == "l2":
+        penalty = mus / 2 * (slopes**2).sum(axis=1)
+        miss = np.abs(mu * slopes - pull)
+        blurred = np.maximum(miss - blur, 0.0) ** 2 / (2 * mu) + blur * np.abs(slopes)
+        gap = np.minimum(miss**2 / (2 * mu), blurred).sum(axis=1)
+        shrink = np.ones(len(mus))
+    else:
+        penalty = mus / 2 * np.abs(slopes).sum(axis=1)
+        # The dual of the L1 problem needs |X'a| <= mu / 2.
+        shrink = 1 / ((np.abs(pull) - blur) * 2 / mu).max(axis=1, initial=1.0)
+        a = a * shrink[:, None]
+        gap = np.abs(mu / 2 * np.abs(slopes) - shrink[:, None] * pull * slopes).sum(axis=1)
+    if problem.z is not None:
+        gap += shrink * k[:, d] * np.maximum(-a_z, 0.0)
+    e = design.residuals(k)
+    loss = np.maximum(problem.lo * e, problem.hi * e)
+    objective = loss.sum(axis=1) + penalty
+    loss -= a * e
+    gap += loss.sum(axis=1)
+    floor = _NEGLIGIBLE * (design.width @ np.abs(problem.r)) + np.finfo(float).tiny
+    gap = np.nan_to_num(gap / np.maximum(objective, floor), nan=np.inf, posinf=np.inf)
+    return [Certified(k[j], a[j], float(objective[j]), float(gap[j])) for j in range(len(mus))]
+
+
+def certify_one(design: Design, mu: float, k: Array, a: Array) -> Certified:
+    return certify(design, np.array([mu]), k[None], a[None])[0]
+
+
+def balanced(a: Array) -> Array:
+    """Restore sum(a) = 0 along the last axis by shrinking the heavier sign, so within the box."""
+    positive = np.maximum(a, 0.0)
+    negative = a - positive
+    up, down = positive.sum(axis=-1, keepdims=True), -negative.sum(axis=-1, keepdims=True)
+    common, tiny = np.minimum(up, down), np.finfo(float).tiny
+    positive *= common / np.maximum(up, tiny)
+    negative *= common / np.maximum(down, tiny)
+    return positive + negative

@@ -1,0 +1,83 @@
+"""From a certified linear rule to an exact one, and from there to the data's own units."""
+
+import numpy as np
+
+from musvmstat.solvers.certificate import Certified, certify_one
+from musvmstat.solvers.problem import FINAL_GAP, Solution
+from musvmstat.solvers.program import Design
+from musvmstat.solvers.working_set import equal_rows, proximal_step
+
+_WORKING_ROWS = 100  # quadprog's time grows with the cube of this
+_WORKING_COLUMNS = 300
+_ON_MARGIN = 1e-6
+
+
+def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
+    """Solve again on the rows nearest the margin. None unless the result certifies."""
+    if design.p > _WORKING_COLUMNS:
+        return None
+    program, unit = design.program(np.array([mu])), residual_unit(design)
+    lo, hi = program.lo[0], program.hi[0]
+    e = (program.r - fit.k @ program.Xt) / unit
+    a = np.concatenate([fit.a, np.zeros(len(design.pinned))])
+    interior = np.minimum(a - lo, hi - a) / (hi - lo)
+    interior[design.n :] = np.inf
+    off = np.abs(e) > _ON_MARGIN
+    a[off] = np.where(e > 0, hi, lo)[off]
+
+    near = np.argsort(np.abs(e) / (interior + 1e-12))
+    near = near[: np.count_nonzero(~off) + len(design.pinned) + 10]
+    first, group = equal_rows(np.column_stack([program.Xt[:, near].T, program.r[near]]))
+    rank = np.argsort(np.argsort(first))
+    rows = near[rank[group] < _WORKING_ROWS + len(design.pinned)]
+    step = proximal_step(program, rows, fit.k, a, 1e-2 / unit)
+    if step is None:
+        return None
+    finished = certify_one(design, mu, *step)
+    return finished if _no_worse(finished, fit) else None
+
+
+def as_constant(design: Design, mu: float, fit: Certified) -> Certified | None:
+    """The best constant rule, if the same multipliers certify it."""
+    constant = certify_one(design, mu, design.constant_rule, fit.a)
+    return constant if _no_worse(constant, fit) else None
+
+
+def with_exact_zeros(design: Design, mu: float, fit: Certified) -> Certified:
+    """Zero the pinned coefficients that only rounding keeps from it."""
+    effect = np.abs(fit.k * design.scale)[design.pinned] / residual_unit(design)
+    for tolerance in (1e-7, 1e-10, 1e-13):
+        k = fit.k.copy()
+        k[design.pinned[effect < tolerance]] = 0.0
+        sparse = fit if np.array_equal(k, fit.k) else certify_one(design, mu, k, fit.a)
+        if _no_worse(sparse, fit):
+            return sparse
+    return fit
+
+
+def residual_unit(design: Design) -> float:
+    """The mean absolute residual of the best constant rule."""
+    return float(np.average(np.abs(design.residuals(design.constant_rule)), weights=design.width))
+
+
+def solutions(design: Design, fits: list[Certified], finish: str) -> list[Solution]:
+    problem, d, m = design.problem, design.d, design.slopes
+    k = np.array([fit.k for fit in fits])
+    kappa_0 = k[:, m:].sum(axis=1) - k[:, :m] @ design.centre
+    if design.free:
+        # The intercept can be moved at no cost only if no multiplier is inside its box.
+        a = np.array([fit.a for fit in fits])
+        inside = (np.minimum(a - problem.lo, problem.hi - a) / design.width).max(axis=1)
+        for j in np.flatnonzero(inside < 0.05):
+            kappa_0[j] = problem.best_intercept(design.residuals(k[j]) + kappa_0[j])
+    slopes = np.abs(k[:, :m])
+    norms = slopes.sum(axis=1) if design.penalty == "l1" else np.sqrt((slopes**2).sum(axis=1))
+    scalars = zip(k[:, d:m].sum(axis=1).tolist(), kappa_0.tolist(), norms.tolist(), strict=True)
+    return [
+        Solution(fit.k[:d], kappa_c, intercept, fit.a, norm, fit.objective, fit.gap, finish)
+        for fit, (kappa_c, intercept, norm) in zip(fits, scalars, strict=True)
+    ]
+
+
+def _no_worse(candidate: Certified, fit: Certified) -> bool:
+    return candidate.gap <= max(fit.gap, FINAL_GAP / 100)

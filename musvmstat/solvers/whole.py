@@ -1,0 +1,47 @@
+"""The whole problem handed to quadprog: a reference that shares no step with the fast solver."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_QUADPROG_ROWS
+from musvmstat.core.parallel import stop_if_abandoned
+from musvmstat.solvers import finish
+from musvmstat.solvers.certificate import certify_one
+from musvmstat.solvers.path import is_trivial, trivial_path
+from musvmstat.solvers.problem import FINAL_GAP, Problem, Solution
+from musvmstat.solvers.program import Design
+from musvmstat.solvers.working_set import proximal_step
+
+# Slack proximal terms travel far but round badly; stiff ones then recover the last digits.
+_STIFFNESS = (1e-5, 1e-3, 1e-8, 1e-3, 1e-10, 1e-6, 1e-2, 1e-8, 1e-4, 1.0)
+
+
+def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) -> list[Solution]:
+    """One solution for each mu, under the L2 penalty, with its true gap."""
+    if len(F) > MAX_QUADPROG_ROWS:
+        raise InputError(
+            f'solver="quadprog" takes at most {MAX_QUADPROG_ROWS:,} rows, because its time grows '
+            f'with their cube; got {len(F):,}. Use solver="auto", which solves the same problem.'
+        )
+    design = Design(F, problem, "l2")
+    if is_trivial(design):
+        return trivial_path(design, np.asarray(mus, dtype=float))
+    return [_solve(design, mu) for mu in mus]
+
+
+def _solve(design: Design, mu: float) -> Solution:
+    program, unit = design.program(np.array([mu])), finish.residual_unit(design)
+    rows = np.arange(len(program.r))
+    k, a = design.constant_rule, np.zeros(len(rows))
+    best = certify_one(design, mu, k, a)
+    for stiffness in _STIFFNESS:
+        stop_if_abandoned()
+        k, a = proximal_step(program, rows, k, a, stiffness / unit) or (k, a)
+        best = min(best, certify_one(design, mu, k, a), key=lambda fit: fit.gap)
+        if best.gap <= FINAL_GAP / 100:
+            break
+    best = finish.as_constant(design, mu, best) or finish.with_exact_zeros(design, mu, best)
+    return finish.solutions(design, [best], "quadprog")[0]
