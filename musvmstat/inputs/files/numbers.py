@@ -1,0 +1,94 @@
+"""Columns of numbers.
+
+1.234 is about one in London and about a thousand in Berlin. Other cells of its column usually
+tell which, else the file's other columns; failing both, the user must say.
+"""
+
+from dataclasses import replace
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from musvmstat.core.errors import InputError
+from musvmstat.inputs.files.column import Column
+
+_GROUPING = " '\u2019\u00a0\u202f"
+_CURRENCY = "$€£¥"
+_OTHER_MARK = {".": ",", ",": "."}
+_INTEGER = r"[+-]?\d+"
+_DECORATED = rf"[(+-]?[{_CURRENCY}]? ?-?\d[\d,]*(\.[\d,]+)?\pZ?[%){_CURRENCY}-]?"
+
+
+def _pattern(mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_GROUPING}]\d{{3}})+"
+    return rf"[+-]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))"
+
+
+def as_numbers(
+    columns: list[Column], decimal: str | None, continental: bool
+) -> dict[str, pd.Series]:
+    """Those columns that are mostly numbers. In a `continental` file, a point may group digits."""
+    typed, marked = {}, []
+    for column in columns:
+        if column.count_of(_INTEGER) == column.count:
+            typed[column.name] = _integers(column)
+            continue
+        column = _undecorated(column)
+        counts = {mark: column.count_of(_pattern(mark)) for mark in _OTHER_MARK}
+        most = max(counts.values())
+        if 2 * most > column.count or 2 * column.count_of(_DECORATED) > column.count:
+            marked.append((column, [mark for mark in counts if counts[mark] == most]))
+    proven = {marks[0] for _, marks in marked if len(marks) == 1}
+    for column, marks in marked:
+        if decimal is None and len(marks) > 1:
+            marks = (
+                list(proven)
+                if len(proven) == 1
+                else [_presumed(column, continental or bool(proven))]
+            )
+        typed[column.name] = _decimals(column, decimal or marks[0])
+    return typed
+
+
+def _integers(column: Column) -> pd.Series:
+    """Identifiers stay text: those with a leading zero, and those too long to be kept exactly."""
+    exact_digits = 15 if column.cells.null_count else 18
+    if column.count_of(rf"0\d+|[+-]?\d{{{exact_digits + 1},}}"):
+        return column.cells.to_pandas()
+    return pc.cast(pc.utf8_ltrim(column.cells, "+"), pa.int64()).to_pandas()
+
+
+def _undecorated(column: Column) -> Column:
+    """With plain minus signs, and without the currency sign if the column has only one."""
+    if not column.count_of(f".*[\u2212{_CURRENCY}].*"):
+        return column
+    cells = pc.replace_substring(column.cells, "\u2212", "-")
+    signs = [sign for sign in _CURRENCY if column.count_of(f".*[{sign}].*")]
+    if len(signs) == 1:
+        cells = pc.replace_substring_regex(cells, rf"\pZ?[{signs[0]}]\pZ?", "")
+    return replace(column, cells=cells)
+
+
+def _presumed(column: Column, doubt_points: bool) -> str:
+    doubtful = pc.and_(
+        column.matches(".*[.,].*" if doubt_points else ".*,.*"),
+        pc.or_(column.matches(_pattern(".")), column.matches(_pattern(","))),
+    )
+    if pc.any(doubtful).as_py():
+        raise InputError(
+            f"column {column.name!r} has {column.first(doubtful)}, and the file does not show "
+            'which mark is the decimal one. Set decimal="." or decimal=",".'
+        )
+    return "."
+
+
+def _decimals(column: Column, mark: str) -> pd.Series:
+    valid = column.matches(_pattern(mark))
+    plain = pc.replace_substring_regex(column.cells, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
+    plain = pc.replace_substring(plain, mark, ".")
+    if not pc.all(valid).as_py():
+        column.warn_of_strays(pc.invert(valid), "number")
+        # In plain form, so that a formula sees a faulty column of numbers and not a factor.
+        return pc.if_else(valid, plain, column.cells).to_pandas()
+    return pc.cast(plain, pa.float64()).to_pandas()
