@@ -1,0 +1,1 @@
+"""Everything users see: summaries, plots and reports, from one content model."""

@@ -1,0 +1,190 @@
+"""What a summary, a report or a page says, apart from the format it is shown in.
+
+A `str` is always literal text, in every format. Emphasis and formulas exist only as `Span`
+objects, which `markup` reads from our own templates and never from the values put into them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from musvmstat.output import tex
+from musvmstat.output.numbers import number
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+
+@dataclass(frozen=True)
+class Span:
+    """Styled text. The content of "math" is TeX, in the subset that `output.tex` reads."""
+
+    style: Literal["strong", "emphasis", "code", "math", "number", "link"]
+    content: "Text"
+    target: str = ""  # a link's address
+
+
+Text: TypeAlias = "str | Span | tuple[Text, ...]"
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+
+
+@dataclass(frozen=True)
+class Note:
+    """A remark set apart from the text."""
+
+    text: Text
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Items:
+    items: Sequence[Text]
+    numbered: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Short answers, one a line, each after its label."""
+
+    pairs: Sequence[tuple[Text, Text]]
+
+
+@dataclass(frozen=True)
+class Values:
+    """Named numbers, set in as many columns as the width allows."""
+
+    pairs: Sequence[tuple[Text, Text]]
+    caption: Text = ""
+    note: Text = ""
+
+
+@dataclass(frozen=True)
+class Highlights:
+    """A few headline figures, as (figure, what it is)."""
+
+    pairs: Sequence[tuple[Text, Text]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row with a single cell, in a table of more columns, is the heading of a panel."""
+
+    header: Sequence[Text]
+    rows: Sequence[Sequence[Text]]
+    align: str = ""  # "l", "c" or "r" a column; by default the first is left and the rest right
+    groups: Sequence[tuple[Text, int]] = ()  # a row above the header: (label, columns spanned)
+    caption: Text = ""
+    note: Text = ""
+
+    @property
+    def alignment(self) -> str:
+        return self.align or "l" + "r" * (len(self.header) - 1)
+
+    def is_panel(self, row: Sequence[Text]) -> bool:
+        return len(row) == 1 < len(self.header)
+
+
+@dataclass(frozen=True)
+class Figure:
+    figure: "matplotlib.figure.Figure"
+    caption: Text = ""
+
+
+@dataclass(frozen=True)
+class Formula:
+    tex: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Output:
+    """What code printed."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: Text
+    blocks: Sequence["Block"]
+
+
+Block: TypeAlias = (
+    Paragraph
+    | Note
+    | Items
+    | Facts
+    | Values
+    | Highlights
+    | Table
+    | Figure
+    | Formula
+    | Code
+    | Output
+    | Section
+)
+
+
+@dataclass(frozen=True)
+class Document:
+    title: Text
+    blocks: Sequence[Block]
+    subtitle: Text = ""
+
+
+_MARKUP = re.compile(
+    r"\$(?P<math>[^$]+)\$|`(?P<code>[^`]+)`|\*\*(?P<strong>.+?)\*\*|\*(?P<emphasis>[^*]+)\*"
+    r"|\{(?P<value>\w+)\}"
+)
+
+
+def markup(template: str, **values: "Text | float") -> Text:
+    """Read **strong**, *emphasis*, `code`, $math$ and {name} in a template of our own.
+
+    Values are never read as markup; numbers among them are formatted.
+
+    >>> plain(markup("**{name}** earns {gain} a row.", name="*a* $b$", gain=1234.567))
+    '*a* $b$ earns 1,235 a row.'
+    """
+    parts: list[Text] = []
+    position = 0
+    for match in _MARKUP.finditer(template):
+        parts.append(template[position : match.start()])
+        position = match.end()
+        if match["math"]:
+            parts.append(Span("math", match["math"]))
+        elif match["value"]:
+            value = values[match["value"]]
+            parts.append(Span("number", number(value)) if isinstance(value, Real) else value)  # type: ignore[arg-type]
+        else:
+            style = match.lastgroup
+            parts.append(Span(style, markup(match[style], **values)))  # type: ignore[arg-type,index]
+    return tuple(part for part in (*parts, template[position:]) if part)
+
+
+def paragraph(template: str, **values: "Text | float") -> Paragraph:
+    return Paragraph(markup(template, **values))
+
+
+def joined(separator: Text, parts: Sequence[Text]) -> Text:
+    """The parts that are not empty, with the separator between them."""
+    return tuple(piece for part in parts if part for piece in (separator, part))[1:]
+
+
+def plain(text: Text) -> str:
+    """The text without its styles, and with formulas spelt in ASCII."""
+    if isinstance(text, str):
+        return text
+    if isinstance(text, tuple):
+        return "".join(map(plain, text))
+    return tex.to_ascii(plain(text.content)) if text.style == "math" else plain(text.content)

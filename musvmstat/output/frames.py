@@ -1,0 +1,45 @@
+"""pandas tables as content."""
+
+import pandas as pd
+
+from musvmstat.output import numbers
+from musvmstat.output.content import Table, Text
+
+
+def frame_table(
+    frame: pd.DataFrame, caption: Text = "", note: Text = "", index: bool = True
+) -> Table:
+    """Numbers go to the right, with the same decimals down a column; the rest is text."""
+    columns = [(name, frame.iloc[:, i]) for i, name in enumerate(frame.columns)]
+    header = [str(name) for name, _ in columns]
+    cells = [_cells(values) for _, values in columns]
+    align = "".join("r" if _is_number(values) else "l" for _, values in columns)
+    if index:
+        header.insert(0, ", ".join(str(name) for name in frame.index.names if name is not None))
+        cells.insert(0, [_label(label) for label in frame.index])
+        align = "l" + align
+    return Table(header, list(zip(*cells, strict=True)), align, caption=caption, note=note)
+
+
+def _is_number(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf"
+
+
+def _label(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_label, value))
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
+    return "NA" if pd.isna(value) is True else str(value)
+
+
+def _cells(values: pd.Series) -> list[str]:
+    if not _is_number(values):
+        return [_label(value) for value in values]
+    floats = values.astype(float)
+    known = floats.dropna()
+    if (known.abs() < 1e15).all() and (known == known.round()).all():
+        # Whole numbers of four digits are often years, which take no comma.
+        grouped = known.abs().max() >= 10_000
+        return [numbers.fixed(value, 0).replace(",", "," * bool(grouped)) for value in floats]
+    return numbers.column(floats)

@@ -1,0 +1,71 @@
+"""How numbers are written, everywhere."""
+
+import math
+import re
+from collections.abc import Iterable
+from numbers import Integral
+
+MINUS = "\N{MINUS SIGN}"
+_SIGN = re.compile(r"(?<![\d)])-(?=[\d.]|inf)")
+
+
+def number(value: float, digits: int = 4) -> str:
+    """`digits` significant digits, in scientific notation only when very large or small.
+
+    >>> [number(x) for x in (12345, 0.5, -0.0, 1234.56, 0.00123456, 1.5e-9, float("nan"))]
+    ['12,345', '0.5', '0', '1,235', '0.001235', '1.5e-09', 'NA']
+    """
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if math.isnan(value):
+        return "NA"
+    if 10 ** (digits - 1) <= abs(value) < 1e10:
+        return f"{value:,.0f}"
+    return f"{value:z,.{digits}g}"
+
+
+def column(values: Iterable[float], digits: int = 4) -> list[str]:
+    """Numbers with the same decimals, enough for `digits` significant digits of the largest.
+
+    >>> column([12.3456, -0.001, float("nan")])
+    ['12.35', '0.00', 'NA']
+    """
+    values = list(values)
+    sizes = [abs(value) for value in values if math.isfinite(value)]
+    largest = max(sizes, default=0)
+    if not 1e-4 <= largest < 1e10 or all(isinstance(value, Integral) for value in values):
+        return [number(value, digits) for value in values]
+    decimals = max(0, digits - 1 - math.floor(math.log10(largest)))
+    return [fixed(value, decimals) for value in values]
+
+
+def fixed(value: float, decimals: int) -> str:
+    return "NA" if math.isnan(value) else f"{value:z,.{decimals}f}"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """A share as a percentage, which reads 0% or 100% only when it is.
+
+    >>> [percent(x) for x in (0.654, 0.0, 0.0004, 0.9999)]
+    ['65%', '0%', '<1%', '>99%']
+    """
+    step = 10.0 ** -(decimals + 2)
+    if 0 < share < step / 2:
+        return f"<{step:.{decimals}%}"
+    if 1 - step / 2 <= share < 1 - 1e-12:
+        return f">{1 - step:.{decimals}%}"
+    return "NA" if math.isnan(share) else f"{share:z.{decimals}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count and its noun.
+
+    >>> counted(1, "row"), counted(2000, "row")
+    ('1 row', '2,000 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_minus_signs(numbers: str) -> str:
+    """Typeset formats get a true minus sign; text keeps the hyphen, which any terminal has."""
+    return _SIGN.sub(MINUS, numbers)

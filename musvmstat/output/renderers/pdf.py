@@ -1,0 +1,66 @@
+"""Content as a PDF, set by typst. Text reaches the template as JSON, never as source."""
+
+import json
+from dataclasses import fields
+from importlib import resources
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from musvmstat.core.errors import MusvmError
+from musvmstat.output import content, tex
+from musvmstat.output.content import Document
+from musvmstat.output.numbers import with_minus_signs
+from musvmstat.output.renderers.images import to_svg
+
+
+def require_typst() -> ModuleType:
+    try:
+        import typst
+    except ImportError as error:
+        raise MusvmError(
+            'Writing a PDF needs typst, which comes with the extra "pdf". In the folder of '
+            'musvmstat\'s source, run: pip install ".[pdf]" (or anywhere: pip install typst). '
+            "An .html report needs nothing more."
+        ) from error
+    return typst
+
+
+def render(document: Document) -> bytes:
+    import matplotlib
+
+    return require_typst().compile(
+        resources.files("musvmstat.output").joinpath("templates/document.typ").read_bytes(),
+        sys_inputs={
+            "document": json.dumps(_encode(document)),
+            "title": content.plain(document.title),
+        },
+        # The figures were laid out in matplotlib's own fonts.
+        font_paths=[str(Path(matplotlib.get_data_path(), "fonts", "ttf"))],
+    )
+
+
+def _encode(item: Any, numeric: bool = False) -> Any:
+    match item:
+        case str():
+            return with_minus_signs(item) if numeric else item
+        case bool() | int():
+            return item
+        case list() | tuple():
+            return [_encode(part, numeric) for part in item]
+        case content.Span("math", source) | content.Formula(source):
+            encoded = {"style": "math", "tree": tex.parse(content.plain(source))}
+        case content.Span(style, inner, target):
+            inner = _encode(inner, numeric or style == "number")
+            encoded = {"style": style, "content": inner, "target": target}
+        case content.Figure(figure, caption):
+            encoded = {"svg": to_svg(figure), "caption": _encode(caption)}
+        case _:
+            encoded = {field.name: _encode(getattr(item, field.name)) for field in fields(item)}
+    if isinstance(item, content.Table):
+        encoded["align"] = item.alignment
+        encoded["rows"] = [
+            [_encode(cell, side == "r") for cell, side in zip(row, item.alignment, strict=False)]
+            for row in item.rows
+        ]
+    return {"kind": type(item).__name__, **encoded}
