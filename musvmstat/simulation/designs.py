@@ -48,7 +48,7 @@ class Design:
         if len(data) != n or "y" in data:
             raise InputError(
                 f"The covariates of design {self.name!r} have {len(data)} rows and the columns "
-                f"{list(data.columns)}; they must have {n} rows, and leave the name y to the outcome."
+                f"{list(data.columns)}; they must have {n} rows, and no column named y."
             )
         return data.assign(y=np.where(rng.random(n) < _probabilities(self, data), 1, -1))
 
