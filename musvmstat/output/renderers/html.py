@@ -44,7 +44,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         inline=_inline,
-        plain=content.plain,
+        plain=lambda text: _literal(content.plain(text)),
         kind=lambda block: type(block).__name__,
         formula=lambda source: Markup(mathml.render(source, display=True)),
         image=lambda figure: base64.b64encode(to_svg(figure).encode()).decode(),
@@ -53,10 +53,14 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+def _literal(text: str) -> str:
+    """A Markup object is a str too, and jinja2 would trust it."""
+    return str(text)
+
+
 def _inline(text: Text, numeric: bool = False) -> Markup:
     if isinstance(text, str):
-        # str() strips the trust that a Markup object, which is also a str, would be given.
-        return Markup.escape(with_minus_signs(text) if numeric else str(text))
+        return Markup.escape(with_minus_signs(_literal(text)) if numeric else _literal(text))
     if isinstance(text, tuple):
         return Markup().join(_inline(part, numeric) for part in text)
     if text.style == "math":

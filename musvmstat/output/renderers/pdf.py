@@ -57,6 +57,10 @@ def _encode(item: Any, numeric: bool = False) -> Any:
             encoded = {"svg": to_svg(figure), "caption": _encode(caption)}
         case _:
             encoded = {field.name: _encode(getattr(item, field.name)) for field in fields(item)}
+    if isinstance(item, content.Values):
+        encoded["pairs"] = [[_encode(name), _encode(value, True)] for name, value in item.pairs]
+    if isinstance(item, content.Highlights):
+        encoded["pairs"] = [[_encode(value, True), _encode(name)] for value, name in item.pairs]
     if isinstance(item, content.Table):
         encoded["align"] = item.alignment
         encoded["rows"] = [

@@ -1,0 +1,163 @@
+import html as html_text
+import re
+import sys
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markupsafe import Markup
+
+from musvmstat.core.errors import InputError, MusvmError
+from musvmstat.output import content, numbers, style, tex
+from musvmstat.output.content import Document, Table, markup, paragraph, plain
+from musvmstat.output.frames import frame_table
+from musvmstat.output.renderers import html, latex, mathml, text
+from musvmstat.output.writing import write_document
+from tests.output.tools import AWKWARD, compile_latex, figure_texts, pdf_pages
+
+FORMULA = (
+    r"\min_{f} \sum_{i=1}^n w_i \left[q_i - y_i \hat f(x_i)\right]_+ + \frac{\mu}{2}\|g\|^2"
+    r" \quad \text{if } c \ge \sqrt{\log(1/\delta)}"
+)
+
+
+def everywhere(name):
+    """A document with the name in each of the 17 places that can hold text, and in a plot."""
+    figure, axes = style.new_axes(2)
+    axes.set_xlabel(name)
+    style.legend(figure, [(axes.plot([0, 1])[0], "_" + name)])
+    blocks = [
+        paragraph("**{name}** and $x_1$", name=name),
+        content.Note(name, warning=True),
+        content.Items([name]),
+        content.Facts([("Label", name)]),
+        content.Highlights([("-1", name)]),
+        content.Values([(name, "-2")], name, name),
+        Table([name, "b"], [[name], [name, "-3"]], groups=[(name, 2)]),
+        content.Figure(style.finished(figure), name),
+        content.Formula(FORMULA),
+        content.Output(name),
+    ]
+    return Document(name, [content.Section(name, blocks)], name)
+
+
+@given(st.text())
+def test_a_value_is_never_read_as_markup(value):
+    marked = markup("**{value}** {value}", value=value)
+    assert plain(marked) == f"{value} {value}"
+    page = html.fragment(Document("", [content.Paragraph(marked)]))
+    body = page[page.index("</style>") :]
+    assert set(re.findall(r"<(\w+)", body)) == {"p", "strong"}
+
+
+def test_text_that_claims_to_be_html_is_escaped_too():
+    name = Markup("<i>x</i>")
+    assert "<i>" not in html.page(Document(name, [content.Output(name), content.Note(name)]))
+
+
+def test_names_come_out_as_typed_in_text_and_html():
+    document = everywhere(AWKWARD)
+    assert text.render(document).count(AWKWARD) == 17
+    page = html.page(document)
+    assert "<b>R" not in page
+    assert (
+        html_text.unescape(re.sub("<[^>]*>", "", page[page.index("<body") :])).count(AWKWARD) == 17
+    )
+    assert {AWKWARD, "_" + AWKWARD} <= set(figure_texts(page)[0])
+
+
+@pytest.mark.parametrize("name", [AWKWARD, '#panic("x") *a* _b_ @c // d'])
+def test_names_come_out_as_typed_in_a_pdf(tmp_path, name):
+    path = write_document(everywhere(name), tmp_path / "names.pdf")
+    printed = "".join("".join(pdf_pages(path)).split())
+    assert printed.count("".join(name.split())) == 17 + 2
+    assert b"/Subtype /Image" not in path.read_bytes().replace(b"/Subtype/", b"/Subtype /")
+
+
+def test_names_come_out_as_typed_in_latex(tmp_path):
+    printed, _ = compile_latex(latex.render(everywhere(AWKWARD)), tmp_path)
+    # In LaTeX's default fonts an underscore is a drawn rule, which pdftotext cannot see.
+    assert re.sub(r"[\s_]", "", printed).count("<b>R&D</b>$x1$#50%") == 17
+
+
+def test_latex_compiles_whatever_the_characters(tmp_path):
+    characters = [chr(code) for code in [*range(0x400), *range(0x2010, 0x2030), 0x20AC, 0x6F22]]
+    rows = [["".join(characters[i : i + 20]), "1"] for i in range(0, len(characters), 20)]
+    rows += [["[a]", "1"], ["*b", "2"], [r"\input{none}", "3"]]
+    tables = [Table(["name", "n"], rows[i : i + 20]) for i in range(0, len(rows), 20)]
+    printed, _ = compile_latex(latex.render(Document("", tables)), tmp_path)
+    assert all(piece in printed for piece in ["[a]", "*b", r"\input{none}", "[U+6F22]"])
+
+
+def test_a_pdf_table_repeats_its_header_and_holds_a_long_name(tmp_path):
+    rows = [["z" * 300, "1.5"], *([f"row{i}", str(i)] for i in range(120))]
+    path = write_document(Document("T", [Table(["Name", "Amount"], rows)]), tmp_path / "long.pdf")
+    pages = pdf_pages(path)
+    assert len(pages) > 2
+    assert all("Amount" in page for page in pages)
+    assert "".join(pages).count("z") == 300
+    assert "row119" in pages[-1]
+
+
+def test_without_typst_the_error_gives_the_install_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "typst", None)
+    with pytest.raises(MusvmError, match=re.escape('pip install ".[pdf]"')):
+        write_document(Document("T", []), tmp_path / "a.pdf")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.docx", r"\.html or \.pdf"), ("absent/a.html", "no folder")]
+)
+def test_a_bad_destination_is_refused(tmp_path, name, message):
+    with pytest.raises(InputError, match=message):
+        write_document(Document("T", []), tmp_path / name)
+
+
+def test_a_failed_rendering_leaves_the_old_file(tmp_path):
+    path = tmp_path / "a.html"
+    path.write_text("old")
+    with pytest.raises(ValueError, match="Cannot typeset"):
+        write_document(Document("T", [content.Formula(r"\unknown{x")]), path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_formulas_keep_their_structure():
+    assert tex.to_ascii(r"\frac{a+b}{2} - x_1^2") == "(a + b)/2 - x_1^2"
+    assert mathml.render(r"\frac{\mu}{2}x_i") == (
+        "<math><mrow><mfrac><mrow><mi>μ</mi></mrow><mrow><mn>2</mn></mrow></mfrac>"
+        "<msub><mi>x</mi><mi>i</mi></msub></mrow></math>"
+    )
+
+
+def test_text_tables_line_up():
+    table = Table(["", "n"], [["Panel"], ["漢字", "1"], ["a\nb", "-20"]], caption="Counts")
+    assert text.render(Document("", [table])).splitlines() == [
+        "Counts:",
+        "          n",
+        "  Panel",
+        "  漢字    1",
+        "  a b   -20",
+    ]
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300))
+def test_a_written_number_reads_back_to_four_digits(value):
+    assert float(numbers.number(value).replace(",", "")) == pytest.approx(value, rel=6e-4, abs=0)
+
+
+def test_frames_become_tables():
+    frame = pd.DataFrame({"year": [1999, 2000], "x": [-1.5, np.nan], "s": ["a", None]})
+    table = frame_table(frame)
+    assert table.rows == [("0", "1999", "-1.500", "a"), ("1", "2000", "NA", "NA")]
+    assert table.alignment == "lrrl"
+
+
+def test_figures_display_in_a_notebook_and_leave_settings_alone():
+    before = {key: value for key, value in matplotlib.rcParams.items() if key != "backend"}
+    document = everywhere("x")
+    assert html.page(document) == html.page(everywhere("x"))
+    assert document.blocks[0].blocks[7].figure._repr_png_().startswith(b"\x89PNG")
+    assert all(matplotlib.rcParams[key] == value for key, value in before.items())
