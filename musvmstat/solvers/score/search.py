@@ -21,17 +21,21 @@ _MOMENTUM = 0.8
 _PERTURBATION = 5.0
 _RIDGE = 0.03
 _FINALISTS = 4
+_FRESH_STARTS = 32
+_FRESH_CELLS = 10_000
 _LINE_SEARCHES = 24
 _TIED_ANGLE = 1e-9
 
 
 def search(sphere: Sphere, rng: np.random.Generator) -> Array:
     """The best theta found. No row lies on its boundary."""
-    d = sphere.Z.shape[1]
+    n, d = sphere.Z.shape
     if d == 1:
         theta = np.array([[1.0], [-1.0]])
     else:
-        theta = _evolve(sphere, rng)[:_FINALISTS]
+        # In a small problem smoothing says little, and line searches from anywhere are cheap.
+        fresh = unit(rng.normal(size=(min(_FRESH_STARTS, _FRESH_CELLS // (n * d)), d)))
+        theta = np.vstack([_evolve(sphere, rng)[:_FINALISTS], fresh])
         for step in range(_LINE_SEARCHES):
             theta = line_search(sphere, theta, _directions(sphere, theta, step % 2 == 1, rng))
     return theta[np.argmax(sphere.value(theta))]
