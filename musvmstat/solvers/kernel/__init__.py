@@ -1,0 +1,1 @@
+"""The kernel solver. docs/kernel-solver.md describes the method."""

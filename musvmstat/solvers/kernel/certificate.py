@@ -1,0 +1,56 @@
+"""The duality gap of a kernel rule, summed from terms that are each at least 0."""
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.solvers.kernel.compiled import compiled
+
+_AT_BOUND = 1e-10  # of the box's width
+
+
+@compiled
+def restore_sum(a: Array, lo: Array, hi: Array) -> None:
+    """Take the rounding in sum(a) from the row with most room, which keeps rows at bounds there."""
+    total, most, row = 0.0, 0.0, 0
+    for i in range(len(a)):
+        total += a[i]
+        room = min(a[i] - lo[i], hi[i] - a[i])
+        if room > most:
+            most, row = room, i
+    if abs(total) < most:
+        a[row] -= total
+
+
+@compiled
+def measure(
+    r: Array, lo: Array, hi: Array, a: Array, Qa: Array, mu: float, free_intercept: bool
+) -> tuple[float, float, float, float, float]:
+    """kappa_0, the loss, a'Qa, the absolute gap and the largest residual of the wrong sign."""
+    n = len(a)
+    if free_intercept:
+        lowest, highest, total, weight = -np.inf, np.inf, 0.0, 0.0
+        for i in range(n):
+            e, width = r[i] - Qa[i] / mu, hi[i] - lo[i]
+            rises, falls = a[i] < hi[i] - _AT_BOUND * width, a[i] > lo[i] + _AT_BOUND * width
+            lowest = max(lowest, e if rises else -np.inf)
+            highest = min(highest, e if falls else np.inf)
+            total += width * e if rises & falls else 0.0
+            weight += width if rises & falls else 0.0
+        if lowest <= highest:  # any value between them is optimal
+            kappa_0 = min(max(0.0, lowest), highest)
+        else:
+            kappa_0 = total / weight if weight > 0 else (lowest + highest) / 2
+    else:
+        n -= 1
+        kappa_0 = -Qa[n] / mu
+
+    loss = gap = square = worst = 0.0
+    for i in range(n):
+        e = r[i] - Qa[i] / mu - kappa_0
+        bound = hi[i] if e > 0 else lo[i]
+        loss += bound * e
+        gap += (bound - a[i]) * e
+        worst = max(worst, abs(e) if bound != a[i] else 0.0)
+    for i in range(len(a)):
+        square += a[i] * Qa[i]
+    return kappa_0, loss, square, gap, worst

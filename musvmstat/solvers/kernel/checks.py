@@ -1,0 +1,45 @@
+"""What a kernel fit refuses. Nothing here needs numba."""
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.kernels import UserKernel
+from musvmstat.core.limits import MAX_KERNEL_ROWS
+
+_CHECKED_ROWS = 1000
+_ROUNDING = 1e-10  # of the matrix's trace
+
+
+def check_kernel_rows(n_rows: int) -> None:
+    """Refuse a sample too large for one exact kernel fit."""
+    if n_rows > MAX_KERNEL_ROWS:
+        raise InputError(
+            f"An exact kernel fit takes at most {MAX_KERNEL_ROWS:,} rows; got {n_rows:,}. "
+            'Use regions="auto" to fit a rule in each of many smaller regions.'
+        )
+
+
+def check_positive_semidefinite(kernel: UserKernel, Z: Array) -> None:
+    """Test the kernel's matrix on all rows, or on an evenly spaced subset of many."""
+    rows = Z[:: -(-len(Z) // _CHECKED_ROWS)]
+    K = kernel(rows, rows)
+    noise = _ROUNDING * np.abs(np.diag(K)).sum() + np.finfo(float).tiny
+    asymmetry = np.abs(K - K.T).max()
+    if asymmetry > noise:
+        raise InputError(
+            f"The kernel is not symmetric: k(x, x') and k(x', x) differ by up to {asymmetry:.3g} "
+            "on these data. A kernel must be symmetric and positive semi-definite."
+        )
+    try:
+        np.linalg.cholesky(K + noise * np.eye(len(K)))
+    except np.linalg.LinAlgError:
+        lowest, highest = np.linalg.eigvalsh(K)[[0, -1]]
+        raise not_semidefinite(f"has eigenvalues from {lowest:.3g} to {highest:.3g}") from None
+
+
+def not_semidefinite(evidence: str) -> InputError:
+    return InputError(
+        f"The kernel is not positive semi-definite: its matrix on these data {evidence}, so the "
+        'problem is not convex. Use an inner product of features, in float64, or kernel="rbf".'
+    )

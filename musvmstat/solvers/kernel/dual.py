@@ -1,0 +1,102 @@
+"""One dual, with the cutoff covariate or without, followed from one mu to the next.
+
+Multiplied by mu it reads  min a'Qa / 2 - mu r'a,  so only the linear term moves with mu, and any
+solution is a feasible start for the next.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.solvers.kernel.certificate import measure, restore_sum
+from musvmstat.solvers.kernel.chunked import Chunked
+from musvmstat.solvers.kernel.dense import Dense
+from musvmstat.solvers.kernel.gram import Gram
+from musvmstat.solvers.problem import Problem
+
+import os
+_DENSE_ROWS = int(os.environ.get("DR", 2500))
+T0 = float(os.environ.get("T0", 4))
+_MAX_ROUNDS = 40
+_PATIENCE = 3
+_EPS = float(np.finfo(float).eps)
+_TINY = float(np.finfo(float).tiny)
+_NEGLIGIBLE = 1e-8  # an objective below this share of sum (hi - lo) |r| is lost in rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Feasible multipliers, and what freshly computed residuals say of them."""
+
+    mu: float
+    a: Array
+    Qa: Array
+    kappa_0: float
+    square: float  # a'Qa
+    objective: float
+    unit: float  # the objective, unless that is negligible
+    gap: float
+    worst: float  # the largest residual whose sign its multiplier contradicts
+
+
+class Dual:
+    def __init__(self, gram: Gram, problem: Problem) -> None:
+        self.gram, self.free = gram, problem.intercept == "free"
+        width = problem.hi - problem.lo
+        self.weight = float(width.sum())
+        self.size = float(width @ np.abs(problem.r)) / self.weight
+        extra = [] if self.free else [2 * self.weight]
+        self.r = np.concatenate([problem.r, np.zeros(len(extra))], dtype=float)
+        self.lo = np.concatenate([problem.lo, np.negative(extra)], dtype=float)
+        self.hi = np.concatenate([problem.hi, extra], dtype=float)
+        self.scale = float(gram.kernel.diagonal(gram.Z).max())
+        self.method = (
+            Dense(gram.square(np.arange(len(gram))), self.lo, self.hi)
+            if len(gram) <= _DENSE_ROWS
+            else Chunked(gram, self.lo, self.hi)
+        )
+
+    def point(self, mu: float, a: Array, Qa: Array | None = None) -> Point:
+        if Qa is None:
+            restore_sum(a, self.lo, self.hi)
+            Qa = self.method.times(a)
+        kappa_0, loss, square, gap, worst = measure(self.r, self.lo, self.hi, a, Qa, mu, self.free)
+        objective = loss + max(square, 0.0) / (2 * mu)
+        unit = max(objective, _NEGLIGIBLE * self.size * self.weight, _TINY)
+        return Point(mu, a, Qa, kappa_0, square, objective, unit, gap / unit, worst)
+
+    def start(self, mu: float, previous: Point) -> Point:
+        """Keep the multipliers, and so which rows are at bounds; or keep the fitted function."""
+        a, t = previous.a, mu / previous.mu
+        if t < 1 and (previous.gap * previous.unit >= 0.5 * (previous.objective - previous.square / (2 * previous.mu)) or self.method.prefers_smo(a)):
+            if (1 + t) * previous.square / 2 > mu * (self.r @ a):
+                return self.point(mu, t * a, t * previous.Qa)
+        return self.point(mu, a, previous.Qa)
+
+    def solve(self, start: Point, gap: float, worst: float) -> Point:
+        """Tighten the tolerance until both aims are met, or until that stops helping."""
+        best = point = start
+        mu, tolerance, stalled = start.mu, np.inf, 0
+        for _ in range(_MAX_ROUNDS):
+            if point.gap <= gap and point.worst <= worst:
+                return point
+            optimum = max(point.unit * (1 - point.gap), self.guess(point))
+            wanted = min(T0 * gap * optimum / self.weight, worst / 2, tolerance / 4, point.worst / 4)
+            noise = 4 * _EPS * (self.size + self.method_noise(point))
+            tolerance = max(wanted, noise)
+            a = point.a.copy()
+            self.method.improve(a, mu * self.r - point.Qa, mu * tolerance)
+            point = self.point(mu, a)
+            stalled += not point.gap < best.gap / 2
+            if point.gap < best.gap:
+                best = point
+            if stalled > _PATIENCE and (wanted <= noise or stalled > 3 * _PATIENCE):
+                break
+        return best
+
+    def guess(self, point):
+        return min(point.unit, self.size * self.weight) / 4 if point.gap > 0.01 else 0
+
+    def method_noise(self, point):
+        return self.scale * float(np.sqrt(point.a @ point.a)) / point.mu

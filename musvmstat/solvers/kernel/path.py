@@ -1,0 +1,126 @@
+"""Kernel rules for the problem of `problem.py`, with g = sum_i coef_i K(., Z_i)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.kernels import Kernel, UserKernel
+from musvmstat.solvers.kernel.checks import (
+    check_kernel_rows,
+    check_positive_semidefinite,
+    not_semidefinite,
+)
+from musvmstat.solvers.kernel.dual import Dual, Point
+from musvmstat.solvers.kernel.finish import by_quadprog, constant_rule
+from musvmstat.solvers.kernel.gram import Gram
+from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Problem, Solution
+
+_ON_MARGIN = 1e-9  # of the mean |r|: how exact a final rule's residuals are
+import os
+_STRIDE = float(os.environ.get("ST", 8))  # the largest ratio of one mu to the next
+_WAYPOINT_GAP = 1e-3
+
+
+def solve_kernel(
+    kernel: Kernel, Z: Array, problem: Problem, mus: Sequence[float] | Array, *, final: bool
+) -> list[Solution]:
+    """One solution for each mu, with its true gap whether or not that is small enough.
+
+    A final one aims at FINAL_GAP and is finished exactly; any other stops at TUNING_GAP.
+    """
+    check_kernel_rows(len(Z))
+    Z = np.array(Z, dtype=float, order="C")
+    if isinstance(kernel, UserKernel):
+        check_positive_semidefinite(kernel, Z)
+    path = _Path(kernel, Z, problem)
+    solutions = {mu: path.solution(mu, final) for mu in sorted(map(float, set(mus)), reverse=True)}
+    return [solutions[float(mu)] for mu in mus]
+
+
+class _Path:
+    """Solutions from large mu to small.
+
+    Either kappa_c >= 0 holds by itself in the dual with the cutoff covariate, or kappa_c = 0 and
+    the dual without it has z'a <= 0. The path stays with one of the two until its sign fails.
+    """
+
+    def __init__(self, kernel: Kernel, Z: Array, problem: Problem) -> None:
+        self.problem, self.z, self.centre = problem, problem.z, 0.0
+        if problem.z is not None:
+            self.z = np.array(problem.z, dtype=float)
+            if problem.intercept == "free":
+                self.centre = float(np.median(self.z))
+                self.z -= self.centre
+            if not self.z.any():
+                self.z = None
+        self.dual = Dual(Gram(kernel, Z, self.z, problem.intercept), problem)
+        zeros = np.zeros(len(self.dual.gram))
+        # Above this mu no row's own multiplier can move its score far.
+        easy = self.dual.weight * self.dual.scale / (len(Z) * (self.dual.size or 1.0))
+        self.point = self.dual.point(_STRIDE * easy or 1.0, zeros, zeros)
+
+    def solution(self, mu: float, final: bool) -> Solution:
+        while self.point.mu > _STRIDE * mu:
+            self.point = self.dual.solve(self.dual.start(self.point.mu / _STRIDE, self.point), _WAYPOINT_GAP, np.inf)
+        self.point = self.dual.start(mu, self.point)
+        gap, worst = (FINAL_GAP / 100, _ON_MARGIN * self.dual.size) if final else (TUNING_GAP, np.inf)
+        best = self._on_this_side(gap, worst, final)
+        if self.z is None:
+            return best
+        # Where kappa_c is all but 0, only a more exact solution shows which side is right.
+        for aim in (gap, gap / 1e3, gap / 1e3, gap / 1e6, gap / 1e6):
+            if best.gap <= gap or self._sign_holds():
+                break
+            self._change_sides()
+            best = min(best, self._on_this_side(aim, worst, final), key=lambda fit: fit.gap)
+        return best
+
+    def _pull(self) -> float:
+        return 0.0 if self.z is None else float(self.z @ self.point.a[: len(self.z)])
+
+    def _sign_holds(self) -> bool:
+        return self._pull() <= 0 if self.dual.gram.z is None else self._pull() >= 0
+
+    def _change_sides(self) -> None:
+        gram = replace(self.dual.gram, z=self.z if self.dual.gram.z is None else None)
+        del self.dual  # two matrices need not fit in memory
+        self.dual = Dual(gram, self.problem)
+        self.point = self.dual.point(self.point.mu, self.point.a.copy())
+
+    def _on_this_side(self, gap: float, worst: float, final: bool) -> Solution:
+        self.point = self.dual.solve(self.point, gap, worst)
+        finish = "active set and SMO"
+        if final and (exact := by_quadprog(self.dual, self.point, gap, worst)):
+            self.point, finish = exact, f"{finish}, finished by quadprog"
+        solution = self._certified(self.point, finish)
+        return (final and constant_rule(self.problem, solution, gap)) or solution
+
+    def _certified(self, point: Point, finish: str) -> Solution:
+        """The rule of these multipliers, with its gap in the sign-constrained problem."""
+        mu, n, pull = point.mu, len(self.problem.r), self._pull()
+        if point.square < -1e-9 * self.dual.scale * self.dual.weight**2:
+            raise not_semidefinite("gives a function a negative squared norm")
+        kappa_c, excess = 0.0, 0.0
+        if self.z is not None and self.dual.gram.z is not None and pull < 0:
+            Ka = point.Qa.copy()
+            Ka[:n] -= pull * self.z
+            point = self.dual.point(mu, point.a, Ka)
+        elif self.dual.gram.z is not None:
+            kappa_c = pull / mu
+        else:
+            excess = max(pull, 0.0) ** 2 / (2 * mu * point.unit)
+        a = point.a[:n]
+        square = point.square - (0.0 if self.dual.free else point.a[n] * point.Qa[n])
+        return Solution(
+            coef=a / mu,
+            kappa_c=kappa_c,
+            kappa_0=point.kappa_0 - kappa_c * self.centre + 0.0,
+            multipliers=a,
+            norm=math.sqrt(max(square, 0.0)) / mu,
+            objective=point.objective,
+            gap=point.gap + excess,
+            finish=finish,
+        )

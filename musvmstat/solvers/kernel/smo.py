@@ -1,0 +1,60 @@
+"""Sequential minimal optimisation for the problem of `active_set`: two multipliers a step.
+
+The pair is chosen by its gain to second order (Fan, Chen and Lin, 2005). A step costs O(n), so
+this wins where many rows are free and Q is well conditioned.
+"""
+
+from musvmstat.core.arrays import Array
+from musvmstat.solvers.kernel.compiled import NO_KEY, compiled, index_of, key
+
+_FLAT = 1e-15
+
+
+@compiled
+def smo(
+    Q: Array,
+    diagonal: Array,
+    shift: float,
+    lo: Array,
+    hi: Array,
+    a: Array,
+    h: Array,
+    tolerance: float,
+    steps: int,
+) -> bool:
+    """Improve a and h in place. Returns whether no pair's violation exceeds `tolerance`."""
+    n, flat = len(a), _FLAT * shift
+    q_i, q_j, change, level = Q[0], Q[0], 0.0, h[0]
+    for step in range(steps + 1):
+        best = NO_KEY
+        for k in range(n):
+            h_k = h[k] - change * (q_i[k] - q_j[k])
+            h[k] = h_k
+            # Measured from the last pair's level, differences survive the key's rounding.
+            best = max(best, key(h_k - level, k) if a[k] < hi[k] else NO_KEY)
+        if best == NO_KEY:
+            return True
+        if step == steps:
+            break
+        i, best = index_of(best), NO_KEY
+        q_i, level, own = Q[i], h[i], diagonal[i]
+        for k in range(n):
+            slope = level - h[k]
+            gain = slope * slope / max(own + diagonal[k] - 2.0 * q_i[k], flat)
+            best = max(best, key(gain, k) if (a[k] > lo[k]) & (slope > tolerance) else NO_KEY)
+        if best == NO_KEY:
+            return True
+        j = index_of(best)
+        q_j, rise, fall = Q[j], hi[i] - a[i], a[j] - lo[j]
+        change = min((level - h[j]) / max(own + diagonal[j] - 2.0 * q_i[j], flat), min(rise, fall))
+        a[i] = hi[i] if change == rise else min(a[i] + change, hi[i])
+        a[j] = lo[j] if change == fall else max(a[j] - change, lo[j])
+    return False
+
+
+@compiled
+def count_inside(a: Array, lo: Array, hi: Array) -> int:
+    count = 0
+    for k in range(len(a)):
+        count += (lo[k] < a[k]) & (a[k] < hi[k])
+    return count
