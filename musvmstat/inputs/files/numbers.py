@@ -29,8 +29,12 @@ def as_numbers(
     columns: list[Column], decimal: str | None, continental: bool
 ) -> dict[str, pd.Series]:
     """Those columns that are mostly numbers. In a `continental` file, a point may group digits."""
-    typed, marked = {}, []
+    typed, marked, proven = {}, [], set()
     for column in columns:
+        if decimal != "," and (plain := _plain_decimals(column)) is not None:
+            typed[column.name] = plain
+            proven.add(".")
+            continue
         if column.count_of(_INTEGER) == column.count:
             typed[column.name] = _integers(column)
             continue
@@ -39,7 +43,7 @@ def as_numbers(
         most = max(counts.values())
         if 2 * most > column.count or 2 * column.count_of(_DECORATED) > column.count:
             marked.append((column, [mark for mark in counts if counts[mark] == most]))
-    proven = {marks[0] for _, marks in marked if len(marks) == 1}
+    proven |= {marks[0] for _, marks in marked if len(marks) == 1}
     for column, marks in marked:
         if decimal is None and len(marks) > 1:
             marks = (
@@ -49,6 +53,17 @@ def as_numbers(
             )
         typed[column.name] = _decimals(column, decimal or marks[0])
     return typed
+
+
+def _plain_decimals(column: Column) -> pd.Series | None:
+    """The usual case, many times faster: the first cells prove the point, and all cells convert."""
+    head = replace(column, cells=column.cells[:100])
+    if head.count_of(_pattern(",")) == head.count:
+        return None
+    try:
+        return pc.cast(column.cells, pa.float64()).to_pandas()
+    except pa.ArrowInvalid:
+        return None
 
 
 def _integers(column: Column) -> pd.Series:
@@ -66,7 +81,8 @@ def _undecorated(column: Column) -> Column:
     cells = pc.replace_substring(column.cells, "\u2212", "-")
     signs = [sign for sign in _CURRENCY if column.count_of(f".*[{sign}].*")]
     if len(signs) == 1:
-        cells = pc.replace_substring_regex(cells, rf"\pZ?[{signs[0]}]\pZ?", "")
+        sign = rf"\pZ?[{signs[0]}]\pZ?"
+        cells = pc.replace_substring_regex(cells, rf"{sign}(-?\d)|(\d){sign}", r"\1\2")
     return replace(column, cells=cells)
 
 

@@ -13,9 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from musvmstat.core.errors import InputError, warn
+from musvmstat.core.errors import InputError, MusvmWarning, warn
 from musvmstat.inputs.files.table import HEAD_ROWS, Row
 
 MAX_TEXT_BYTES = 1_000_000_000
@@ -46,7 +47,9 @@ def _text(file: Path, encoding: str | None) -> str:
     with _damage_reported("gzip"), gzip.open(file) if zipped else file.open("rb") as stream:
         content = stream.read(MAX_TEXT_BYTES + 1)
     _check_size(len(content))
-    decoded = from_bytes(content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1)
+    # A sample of one byte turns off the guess by language, which a table of numbers misleads.
+    candidates = [encoding] if encoding else _ENCODINGS
+    decoded = from_bytes(content, cp_isolation=candidates, steps=1, chunk_size=1, threshold=1)
     if not decoded:
         raise InputError(
             f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
@@ -139,7 +142,7 @@ def _sheet(book: Any, name: str | None) -> Any:
 
 
 def stata_frame(file: Path) -> pd.DataFrame:
-    with _damage_reported("Stata"):
+    with _damage_reported("Stata"), np.errstate(over="ignore"):
         frame = pd.read_stata(file, convert_categoricals=False)
         for name, labelled in _stata_labels(file, list(frame)).items():
             if all(isinstance(level, str) for level in labelled.cat.categories):
@@ -149,13 +152,8 @@ def stata_frame(file: Path) -> pd.DataFrame:
                     f"Column {name!r} is read as numbers, since only some of its values have "
                     f"labels: {named[:5]}. Recode those that mean a missing value."
                 )
-    return frame.replace(
-        {
-            name: {"": None}
-            for name in frame
-            if frame[name].dtype.kind == "O" and frame[name].dtype != "category"
-        }
-    )
+    text = frame.select_dtypes(exclude=["number", "category", "datetime"])
+    return frame.assign(**text.mask(text == ""))
 
 
 def _stata_labels(file: Path, names: list[str]) -> dict[str, pd.Series]:
@@ -186,7 +184,7 @@ def _damage_reported(kind: str) -> Iterator[None]:
     """These libraries meet a damaged file with errors of almost any type."""
     try:
         yield
-    except (InputError, Warning, MemoryError):
+    except (InputError, MusvmWarning, MemoryError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.strerror:

@@ -1,0 +1,264 @@
+import gzip
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from musvmstat.core.errors import InputError, MusvmWarning
+from musvmstat.inputs.files import read_data, sources
+
+CLEAN = "id,town,amount,age\n007,Köln,1250.5,31\n008,São Paulo,,45\n010,,-0.25,28\n"
+EXPECTED = pd.DataFrame(
+    {
+        "id": ["007", "008", "010"],
+        "town": ["Köln", "São Paulo", None],
+        "amount": [1250.5, np.nan, -0.25],
+        "age": [31, 45, 28],
+    }
+)
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def written_and_read(content, name="data.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_data(path, **options)
+
+    return written_and_read
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1250", "1.250"),
+    "thousands spaces": SEMICOLONS.replace("1250", "1\u202f250"),
+    "thousands commas": CLEAN.replace("1250.5", '"1,250.5"'),
+    "currency": CLEAN.replace("1250.5", '"$1,250.50"').replace("-0", "-$0"),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "windows line ends": CLEAN.replace("\n", "\r\n"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "title": "Loans, May 2024\n\n" + CLEAN,
+    "padded title": "Loans;;;\nExported:;2024-05-01;;\n;;;\n" + SEMICOLONS,
+    "declared separator": "sep=;\n" + SEMICOLONS,
+    "padding": CLEAN.replace(",", " , ").replace("Köln ", '"Köln"'),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "dots": CLEAN.replace(",,", ",.,"),
+    "NA": CLEAN.replace(",,", ",NA,"),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_table(read, spelling):
+    assert_frame_equal(read(SPELLINGS[spelling]), EXPECTED)
+
+
+def test_gzip(read):
+    assert_frame_equal(read(gzip.compress(CLEAN.encode()), "DATA.CSV.GZ"), EXPECTED)
+
+
+def test_utf8_is_never_taken_for_another_encoding(read):
+    assert read("x,y\n\u22121.5,1\n\u22123.25,0\n")["x"].tolist() == [-1.5, -3.25]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "options", "expected"),
+    [
+        ("x;y\n1.234;1\n2.500;0", "'1.234' in row 2.*decimal=", {"decimal": ","}, [1234, 2500]),
+        ("x;y\n7;1\n2,500;0", "'2,500' in row 3.*decimal=", {"decimal": ","}, [7, 2.5]),
+        ('x,y\n"1,234",1\n5,0', "'1,234' in row 2.*decimal=", {"decimal": "."}, [1234, 5]),
+        ("x y\n1 2\n3   4", 'sep=" "', {"sep": " "}, [1, 3]),
+        ("x,1,2\n5,6,7", "row 1 should name.*skip=0", {"skip": 0}, [5]),
+        ("x\n1,5\n2,5", "sep=", {"sep": ";"}, [1.5, 2.5]),
+        ("x,y\nŤ,1".encode("cp1250"), "encoding=", {"encoding": "cp1250"}, ["Ť"]),
+        ("x,y\n01/02/2024,1", "row 2.*dayfirst=", {"dayfirst": True}, [pd.Timestamp(2024, 2, 1)]),
+        ("x,y\n01/02/2024,1", "dayfirst=", {"dayfirst": False}, [pd.Timestamp(2024, 1, 2)]),
+    ],
+)
+def test_an_ambiguity_names_the_option_that_settles_it(read, content, cause, options, expected):
+    with pytest.raises(InputError, match=cause):
+        read(content)
+    assert read(content, **options)["x"].tolist() == expected
+
+
+def test_another_column_settles_the_decimal_mark(read):
+    assert read("x;y\n1.234;0,5\n")["x"][0] == 1234
+    assert read("x;y\n1.234;0.5\n")["x"][0] == 1.234
+    assert read("x,y\n1.234,5\n")["x"][0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a,b,c\n1,2,3\n\n4,5\n6,7,8", "row 4 has 2 fields"),
+        ("a,b\n1,2\n3,4\n5,6\n7,8,9", "row 5 has 3 fields"),
+        ('a,b\n1,"two\nlines"\n2,"open\n3,x\n', "row 4 .*quotation mark"),
+        ("a,b\n1,2,3\n4,5,6", "should name the columns"),
+        ("1.5,2\n3,4", "should name the columns"),
+        ("a,a \n1,2", "two columns 'a'"),
+        ("a,,c\n1,2,3", "column 2 has values but no name"),
+        ("a,b\n", "no rows"),
+        ("", "empty"),
+    ],
+)
+def test_a_broken_table_is_refused(read, content, cause):
+    with pytest.raises(InputError, match=rf"data\.csv: .*{cause}"):
+        read(content)
+
+
+@pytest.mark.parametrize("stray", ["about 5", "#DIV/0!", "(5)", "5%", "€"])
+def test_text_among_numbers_names_its_row_and_spoils_no_other_column(read, stray):
+    with pytest.warns(MusvmWarning, match=f"'x'.*'{re.escape(stray)}' in row 5"):
+        frame = read(f"Title\nx;y\n1,5;1\n2;0\n{stray};1\n")
+    assert frame.to_dict("list") == {"x": ["1.5", "2", stray], "y": [1, 0, 1]}
+
+
+def test_percentages_are_not_guessed(read):
+    with pytest.warns(MusvmWarning, match="'5%' in row 2 and 1 more"):
+        assert read("x,y\n5%,1\n7.5%,0")["x"].tolist() == ["5%", "7.5%"]
+
+
+def test_a_total_is_left_out_aloud_but_a_firm_of_that_name_stays(read):
+    with pytest.warns(MusvmWarning, match="Row 4 starts with 'Total'"):
+        assert read("firm,x\nBP,1\nEni,2\nTotal,3")["x"].tolist() == [1, 2]
+    assert len(read("firm,x,seat\nBP,1,UK\nEni,2,Italy\nTotal,3,France")) == 3
+
+
+def test_missing_replaces_the_default_markers(read):
+    frame = read("country,x\nNA,-99\nNone,1\n", missing="-99")
+    assert frame["country"].tolist() == ["NA", "None"]
+    assert frame["x"].isna().tolist() == [True, False]
+
+
+def test_types(read):
+    frame = read(",long,flag,gap,2010\n1,12345678901234567890,TRUE,true,+1\n2,1,False,,2\n")
+    assert list(frame) == ["rowname", "long", "flag", "gap", "2010"]
+    assert frame["long"][0] == "12345678901234567890"
+    assert frame["flag"].tolist() == [True, False]
+    assert frame["gap"].tolist() == [True, pd.NA]
+    assert frame["2010"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "dates"),
+    [
+        ("2020-10-01|2020-02-13 08:30", "2020-10-01|2020-02-13 08:30"),
+        ("2020/10/01|2020/02/13", "2020-10-01|2020-02-13"),
+        ("1/10/2020|13/2/2020", "2020-10-01|2020-02-13"),
+        ("10/1/99|2/13/20", "1999-10-01|2020-02-13"),
+        ("10/1/2020 1:05 PM|2/13/2020 9:00 AM", "2020-10-01 13:05|2020-02-13 09:00"),
+        ("01.10.2020|03.02.2020", "2020-10-01|2020-02-03"),
+        ("1 October 2020|3 May 2020", "2020-10-01|2020-05-03"),
+        ("01oct2020|03feb2020", "2020-10-01|2020-02-03"),
+        ("2020m10|2020m2", "2020-10-01|2020-02-01"),
+        ("Oct 2020|Feb 2020", "2020-10-01|2020-02-01"),
+        ("2020q4|Q1 2021", "2020-10-01|2021-01-01"),
+        ("2020-10-01T02:00+02:00|2020-02-13T01:00+01:00", "2020-10-01T00:00Z|2020-02-13T00:00Z"),
+    ],
+)
+def test_dates(read, cells, dates):
+    *read_dates, blank = read("t,y\n" + cells.replace("|", ",1\n") + ",1\n,1")["t"]
+    assert read_dates == [pd.Timestamp(date) for date in dates.split("|")]
+    assert blank is pd.NaT
+
+
+@pytest.mark.parametrize(
+    ("last", "cause"), [("soon", "'soon' in row 4"), ("1/31/59", "century of '1/31/59'")]
+)
+def test_doubtful_dates_stay_text(read, last, cause):
+    with pytest.warns(MusvmWarning, match=cause):
+        assert read(f"t,y\n1/30/99,1\n1/31/99,1\n{last},0")["t"][2] == last
+
+
+@given(
+    st.lists(st.floats(allow_nan=False), min_size=1, max_size=8),
+    st.sampled_from([",.", "\t.", ";,", "\t,"]),
+)
+def test_floats_come_back_exactly(tmp_path_factory, values, marks):
+    frame = pd.DataFrame({"x": [0.5, *values], "note": 'a, "b";\nc'})
+    path = tmp_path_factory.getbasetemp() / "floats.csv"
+    frame.to_csv(path, sep=marks[0], decimal=marks[1], index=False)
+    assert_frame_equal(read_data(path), frame, check_exact=True)
+
+
+def test_rows_keep_their_order_and_numbers_across_blocks(read):
+    body = "".join(f"{i},{i}.5\n" for i in range(5000))
+    with pytest.warns(MusvmWarning, match="'x' in row 5002"):
+        assert read(f"a,b\n{body}5000,x")["a"].tolist() == list(range(5001))
+
+
+def test_excel(tmp_path):
+    path = tmp_path / "book.xlsx"
+    table = EXPECTED.assign(day=pd.to_datetime(["2020-01-02", "2020-03-04", None]), ok=True)
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"Read me": ["A note"]}).to_excel(book, sheet_name="Cover", index=False)
+        table.to_excel(book, sheet_name="Loans", index=False, startrow=3, startcol=1)
+        book.sheets["Loans"]["A1"] = "Loans in May"
+        book.sheets["Loans"]["E5"] = "31"
+    assert_frame_equal(read_data(path), table)
+    with pd.ExcelWriter(path, mode="a") as book:
+        EXPECTED.to_excel(book, sheet_name="June", index=False)
+    for sheet in (None, "July"):
+        with pytest.raises(InputError, match=r"sheet= to one of .*'Loans', 'June'"):
+            read_data(path, sheet=sheet)
+    assert_frame_equal(read_data(path, sheet="June", decimal=","), EXPECTED)
+
+
+def test_stata(tmp_path):
+    path = tmp_path / "survey.dta"
+    table = EXPECTED.assign(paid=[1, 0, 1], region=[1, 2, 2])
+    labels = {"paid": {0: "no", 1: "yes"}, "age": {45: "refused"}, "region": {1: "N", 2: "N"}}
+    table.to_stata(path, write_index=False, version=118, value_labels=labels)
+    with pytest.warns(MusvmWarning) as caught:
+        frame = read_data(path)
+    assert sorted(str(warning.message).split("'")[1] for warning in caught) == ["age", "region"]
+    assert frame["paid"].tolist() == ["yes", "no", "yes"]
+    assert list(frame["paid"].cat.categories) == ["no", "yes"]
+    assert_frame_equal(frame[list(EXPECTED)], EXPECTED, check_dtype=False)
+
+
+def test_parquet_shows_a_named_index_as_a_column(tmp_path):
+    EXPECTED.set_index("id").to_parquet(tmp_path / "loans.parquet")
+    assert_frame_equal(read_data(tmp_path / "loans.parquet"), EXPECTED)
+
+
+@pytest.mark.parametrize("suffix", [".dta", ".xlsx", ".parquet", ".csv.gz"])
+def test_absent_and_damaged_files(read, tmp_path, suffix):
+    with pytest.raises(InputError, match="No such file"):
+        read_data(tmp_path / f"absent{suffix}")
+    with pytest.raises(InputError, match="damaged"):
+        read(CLEAN, f"data{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("a.xls", {}, "not supported"),
+        ("a.csv", {"sheet": "One"}, "sheet= does not apply"),
+        ("a.dta", {"sep": ";"}, "sep= does not apply"),
+        ("a.csv", {"sep": ";;"}, "one character; got ';;'"),
+        ("a.csv", {"decimal": "comma"}, "got 'comma'"),
+        ("a.csv", {"skip": -1}, "got -1"),
+        ("a.csv", {"encoding": "klingon"}, "not text in klingon"),
+    ],
+)
+def test_bad_options(read, name, options, cause):
+    with pytest.raises(InputError, match=cause):
+        read(CLEAN, name, **options)
+
+
+def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
+    monkeypatch.setattr(sources, "MAX_TEXT_BYTES", 1000)
+    with pytest.raises(InputError, match="limit of 1,000 bytes"):
+        read(gzip.compress(b"a,b\n" * 1000), "big.csv.gz")
