@@ -6,17 +6,26 @@ from musvmstat.core.arrays import Array
 from musvmstat.solvers.kernel.compiled import compiled
 
 _AT_BOUND = 1e-10  # of the box's width
+_ROUNDING = 1e-13  # of the largest multiplier
 
 
 @compiled
-def restore_sum(a: Array, lo: Array, hi: Array) -> None:
-    """Take the rounding in sum(a) from the row with most room, which keeps rows at bounds there."""
+def remove_rounding(a: Array, lo: Array, hi: Array) -> None:
+    """Put on its bound whatever only rounding keeps from it, and restore sum(a) = 0.
+
+    The row with most room takes up the sum's error, so that rows at their bounds stay there.
+    """
+    largest = 0.0
+    for i in range(len(a)):
+        largest = max(largest, abs(a[i]))
     total, most, row = 0.0, 0.0, 0
     for i in range(len(a)):
-        total += a[i]
         room = min(a[i] - lo[i], hi[i] - a[i])
-        if room > most:
+        if room < min(_ROUNDING * largest, _AT_BOUND * (hi[i] - lo[i])):
+            a[i] = lo[i] if a[i] - lo[i] < hi[i] - a[i] else hi[i]
+        elif room > most:
             most, row = room, i
+        total += a[i]
     if abs(total) < most:
         a[row] -= total
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.kernel.certificate import measure, restore_sum
+from musvmstat.solvers.kernel.certificate import measure, remove_rounding
 from musvmstat.solvers.kernel.chunked import Chunked
 from musvmstat.solvers.kernel.dense import Dense
 from musvmstat.solvers.kernel.gram import Gram
@@ -59,7 +59,7 @@ class Dual:
 
     def point(self, mu: float, a: Array, Qa: Array | None = None) -> Point:
         if Qa is None:
-            restore_sum(a, self.lo, self.hi)
+            remove_rounding(a, self.lo, self.hi)
             Qa = self.method.times(a)
         kappa_0, loss, square, gap, worst = measure(self.r, self.lo, self.hi, a, Qa, mu, self.free)
         objective = loss + max(square, 0.0) / (2 * mu)
