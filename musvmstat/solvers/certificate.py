@@ -11,7 +11,7 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.solvers.program import Design
 
-_ROUNDING = 4 * np.finfo(float).eps
+ROUNDING = 4 * np.finfo(float).eps
 # An objective below this share of sum (hi - lo) |r| is lost in the rounding of the residuals.
 _NEGLIGIBLE = 1e-8
 
@@ -41,16 +41,14 @@ def certify(design: Design, mus: Array, k: Array, a: Array) -> list[Certified]:
     slopes, mu = k[:, :m], mus[:, None]
     # X'a is known only to rounding, which 1 / mu would magnify. That part of it is the same as a
     # change in X's last bits, and is charged as one: at its product with k.
-    blur = _ROUNDING * np.outer(np.sqrt(a**2 @ (1 / design.width)), design.scale[:m])
-    blur *= np.sqrt(design.width.sum())
+    blur = ROUNDING * np.outer(np.sqrt(a**2 @ (1 / design.width)), design.scale[:m])
+    blur *= np.sqrt(design.weight)
     if design.penalty == "l2":
-        penalty = mus / 2 * (slopes**2).sum(axis=1)
         miss = np.abs(mu * slopes - pull)
         blurred = np.maximum(miss - blur, 0.0) ** 2 / (2 * mu) + blur * np.abs(slopes)
         gap = np.minimum(miss**2 / (2 * mu), blurred).sum(axis=1)
         shrink = np.ones(len(mus))
     else:
-        penalty = mus / 2 * np.abs(slopes).sum(axis=1)
         # The dual of the L1 problem needs |X'a| <= mu / 2.
         shrink = 1 / ((np.abs(pull) - blur) * 2 / mu).max(axis=1, initial=1.0)
         a = a * shrink[:, None]
@@ -59,7 +57,7 @@ def certify(design: Design, mus: Array, k: Array, a: Array) -> list[Certified]:
         gap += shrink * k[:, d] * np.maximum(-a_z, 0.0)
     e = design.residuals(k)
     loss = np.maximum(problem.lo * e, problem.hi * e)
-    objective = loss.sum(axis=1) + penalty
+    objective = loss.sum(axis=1) + mus / 2 * design.penalty_size(k)
     loss -= a * e
     gap += loss.sum(axis=1)
     floor = _NEGLIGIBLE * (design.width @ np.abs(problem.r)) + np.finfo(float).tiny

@@ -8,6 +8,7 @@ from musvmstat.solvers.program import Design
 from musvmstat.solvers.working_set import equal_rows, proximal_step
 
 _WORKING_ROWS = 100  # quadprog's time grows with the cube of this
+_MERGED_ROWS = 20_000
 _WORKING_COLUMNS = 300
 _ON_MARGIN = 1e-6
 
@@ -16,7 +17,7 @@ def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
     """Solve again on the rows nearest the margin. None unless the result certifies."""
     if design.p > _WORKING_COLUMNS:
         return None
-    program, unit = design.program(np.array([mu])), residual_unit(design)
+    program, unit = design.program(np.array([mu])), design.residual_unit
     lo, hi = program.lo[0], program.hi[0]
     e = (program.r - fit.k @ program.Xt) / unit
     a = np.concatenate([fit.a, np.zeros(len(design.pinned))])
@@ -26,7 +27,7 @@ def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
     a[off] = np.where(e > 0, hi, lo)[off]
 
     near = np.argsort(np.abs(e) / (interior + 1e-12))
-    near = near[: np.count_nonzero(~off) + len(design.pinned) + 10]
+    near = near[: min(np.count_nonzero(~off), _MERGED_ROWS) + len(design.pinned) + 10]
     first, group = equal_rows(np.column_stack([program.Xt[:, near].T, program.r[near]]))
     rank = np.argsort(np.argsort(first))
     rows = near[rank[group] < _WORKING_ROWS + len(design.pinned)]
@@ -45,7 +46,7 @@ def as_constant(design: Design, mu: float, fit: Certified) -> Certified | None:
 
 def with_exact_zeros(design: Design, mu: float, fit: Certified) -> Certified:
     """Zero the pinned coefficients that only rounding keeps from it."""
-    effect = np.abs(fit.k * design.scale)[design.pinned] / residual_unit(design)
+    effect = np.abs(fit.k * design.scale)[design.pinned] / design.residual_unit
     for tolerance in (1e-7, 1e-10, 1e-13):
         k = fit.k.copy()
         k[design.pinned[effect < tolerance]] = 0.0
@@ -53,11 +54,6 @@ def with_exact_zeros(design: Design, mu: float, fit: Certified) -> Certified:
         if _no_worse(sparse, fit):
             return sparse
     return fit
-
-
-def residual_unit(design: Design) -> float:
-    """The mean absolute residual of the best constant rule."""
-    return float(np.average(np.abs(design.residuals(design.constant_rule)), weights=design.width))
 
 
 def solutions(design: Design, fits: list[Certified], finish: str) -> list[Solution]:

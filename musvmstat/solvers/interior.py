@@ -1,6 +1,6 @@
 """Mehrotra's interior point method for a batch of programs, with only a p-square system a step.
 
-Write a = lo t + hi s with s + t = 1, and e = u - v. The optimum has s, t, u, v >= 0, ridge k = X'a
+Write a = hi s + lo t with s + t = 1, and e = u - v. The optimum has s, t, u, v >= 0, ridge k = X'a
 and s v = t u = 0. The path s v = t u = sigma weighs each row by its width hi - lo, so tiny weights
 do no harm, and repeated rows behave exactly as one merged row.
 
@@ -14,48 +14,63 @@ from musvmstat.core.parallel import stop_if_abandoned
 from musvmstat.solvers.normal import Factor
 from musvmstat.solvers.program import Program
 
+_FIRST_SLACK = 7.0  # in mean residuals; a start too near the boundary costs many short steps
+_TO_BOUNDARY = 0.995
+
 
 class Iterate:
-    """The state of every member of a batch that is still being solved."""
+    """The state of the members of a batch that are being solved. It starts with the first alone.
+
+    `gap` and `primal` are the duality gap and the objective once `miss` = X'a - ridge k is zero.
+    """
 
     def __init__(self, program: Program, k: Array) -> None:
-        self.Xt, self.r, self.ridge = program.Xt, program.r, program.ridge
-        self.w = program.hi - program.lo
+        self.program = program
+        self.k = k[None]
+        e = program.r - self.k @ program.Xt
+        self.st = np.full((2, *e.shape), 0.5)
+        self.vu = np.maximum([-e, e], 0)
+        w = program.hi[0] - program.lo[0]
+        self.vu += _FIRST_SLACK * (np.abs(e) @ w) / w.sum()
+        self.regroup([0], [0])
+
+    def regroup(self, members: list[int], sources: list[int]) -> None:
+        """Go on with these members of the program, each from the state in a present line."""
+        self.members = members
+        self.k = self.k.take(sources, axis=0)
+        self.st, self.vu = self.st.take(sources, axis=1), self.vu.take(sources, axis=1)
+        self.box = self.program.box.take(members, axis=1)
+        self.ridge = self.program.ridge.take(members, axis=0)
+        self.w = self.box[0] - self.box[1]
         self.total = 2 * self.w.sum(axis=1)
-        self.members = np.arange(len(self.w))
-        self.k = np.tile(k, (len(self.w), 1))
-        self.a = program.lo + self.w / 2
-        e = self.r - self.k @ self.Xt
-        spread = (2 * np.vecdot(self.w, np.abs(e)) / self.total)[:, None]
-        self.st = np.full((2, *e.shape), 0.5, e.dtype)
-        self.vu = np.maximum([-e, e], 0) + spread
         self._measure()
 
-    def keep(self, which: Array) -> None:
-        for name in ("ridge", "w", "total", "members", "k", "a", "gap", "primal", "miss"):
-            setattr(self, name, getattr(self, name)[which])
-        self.st, self.vu = self.st.compress(which, axis=1), self.vu.compress(which, axis=1)
-
-    def step(self, factor: Factor, refinements: int = 0) -> None:
+    def step(self, factor: Factor, *, refine: bool, cautious: bool) -> None:
+        """One predictor and corrector. Unless `cautious`, k and a take steps of their own length,
+        as in a linear program: that is faster, but need not converge when there is a ridge.
+        """
         stop_if_abandoned()
-        Xt, st, vu, w = self.Xt, self.st, self.vu, self.w
-        inverse = 1 / st
+        Xt, st, vu = self.program.Xt, self.st, self.vu
+        inverse = np.reciprocal(st)
         ratio = vu * inverse
         theta = ratio[0] + ratio[1]
         np.reciprocal(theta, out=theta)
-        W = w * theta
+        W = self.w * theta
         solve = factor(W, self.ridge)
-        e = self.r - self.k @ Xt if refinements else vu[1] - vu[0]
+        e = self.program.r - self.k @ Xt if cautious else vu[1] - vu[0]
 
         # Predictor. With x = (ds / s, dt / t), the relative change in (v, u) is -1 - x.
-        dk = solve(self.miss + (W * e) @ Xt.T)
-        ds = e - dk @ Xt
+        ds = W * e
+        pull, energy = ds @ Xt.T, np.vecdot(ds, e)
+        dk = solve(self.miss + pull)
+        np.subtract(e, np.matmul(dk, Xt, out=ds), out=ds)
         ds *= theta
         x = inverse * ds
         np.negative(x[1], out=x[1])
-        alpha = 1 / np.maximum(np.maximum(-x.min(axis=(0, 2)), 1 + x.max(axis=(0, 2))), 1)
-        curvature = np.vecdot(dk, self.ridge * dk - self.miss)
-        left = np.minimum(np.maximum(1 - alpha + alpha**2 * curvature / self.gap, 0), 1)
+        dual, primal = _lengths(-x.min(axis=(0, 2)), 1 + x.max(axis=(0, 2)), 1.0, cautious)
+        linear = (dual - primal) * (np.vecdot(dk, pull) - energy)
+        quadratic = dual * primal * np.vecdot(dk, self.ridge * dk - self.miss)
+        left = np.minimum(np.abs(1 - primal + (linear + quadratic) / self.gap), 1)
         sigma = left**3 * self.gap / self.total
 
         # Corrector: the new (v, u) is target - ratio (ds, dt).
@@ -65,36 +80,41 @@ class Iterate:
         target += np.multiply(inverse, sigma[:, None], out=x)
         e += target[0]
         e -= target[1]
-        dk = solve(self.miss + (W * e) @ Xt.T)
-        ds = e - dk @ Xt
-        for _ in range(refinements):
+        dk = solve(self.miss + np.multiply(W, e, out=ds) @ Xt.T)
+        np.subtract(e, np.matmul(dk, Xt, out=ds), out=ds)
+        if refine:
             more = solve(self.miss + (W * ds) @ Xt.T - self.ridge * dk)
             dk += more
             ds -= more @ Xt
         ds *= theta
-        ratio *= ds
-        target[0] -= ratio[0]
-        target[1] += ratio[1]
-        inverse *= ds
-        fall = np.maximum(-inverse[0].min(axis=1), inverse[1].max(axis=1))
-        fall = np.maximum(fall, 1 - np.divide(target, vu, out=x).min(axis=(0, 2)))
-        alpha = (1 / np.maximum(fall / 0.99, 1))[:, None]
-
-        self.k += alpha * dk
+        x[0] = ds
+        np.negative(ds, out=x[1])
+        ratio *= x
+        target -= ratio
         target -= vu
-        target *= alpha
+        inverse *= x
+        fall = np.divide(target, vu, out=ratio).min(axis=(0, 2))
+        dual, primal = _lengths(-inverse.min(axis=(0, 2)), -fall, _TO_BOUNDARY, cautious)
+
+        self.k += primal[:, None] * dk
+        target *= primal[:, None]
         vu += target
-        ds *= alpha
-        st[0] += ds
-        st[1] -= ds
-        ds *= w
-        self.a += ds
+        x *= dual[:, None]
+        st += x
         self._measure()
 
     def _measure(self) -> None:
-        """Estimate the gap and the objective. Both are exact once `miss` is 0."""
-        products = self.st * self.vu
-        self.gap = np.vecdot(products, self.w).sum(axis=0)
+        products = self.st * self.box
+        self.a = products[0] + products[1]
+        self.gap = np.add(*np.vecdot(np.multiply(self.st, self.vu, out=products), self.w))
         shrinkage = self.ridge * self.k
-        self.miss = self.a @ self.Xt.T - shrinkage
-        self.primal = self.a @ self.r + self.gap - np.vecdot(self.k, self.miss + shrinkage / 2)
+        self.miss = self.a @ self.program.Xt.T - shrinkage
+        dual = self.a @ self.program.r - np.vecdot(self.k, self.miss + shrinkage / 2)
+        self.primal = dual + self.gap
+
+
+def _lengths(dual: Array, primal: Array, reach: float, equal: bool) -> tuple[Array, Array]:
+    """Step lengths of at most 1, from the steepest relative fall among each side's variables."""
+    if equal:
+        dual = primal = np.maximum(dual, primal)
+    return reach / np.maximum(dual, reach), reach / np.maximum(primal, reach)

@@ -7,7 +7,7 @@ becomes an extra row of X with r = 0 that pins one coefficient: an L1 penalty is
 -+ mu / 2, and kappa_c >= 0 is a row whose loss on the wrong side exceeds any possible gain.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -25,9 +25,16 @@ class Program:
 
     Xt: Array  # X transposed, so that each column of X is contiguous
     r: Array
-    lo: Array
-    hi: Array
+    box: Array  # hi, then lo
     ridge: Array
+
+    @property
+    def hi(self) -> Array:
+        return self.box[0]
+
+    @property
+    def lo(self) -> Array:
+        return self.box[1]
 
 
 class Design:
@@ -42,6 +49,7 @@ class Design:
         self.penalized = self.p - self.free
         self.pinned = np.arange(self.penalized) if penalty == "l1" else np.arange(d, self.slopes)
         self.width = problem.hi - problem.lo
+        self.weight = float(self.width.sum())
 
         self.Xt = np.zeros((self.p, n + len(self.pinned)))
         self.columns = columns = self.Xt[:, :n]
@@ -50,7 +58,7 @@ class Design:
         columns[self.slopes :] = 1.0
         if problem.z is not None:
             columns[d] = problem.z
-        share = self.width / self.width.sum()
+        share = self.width / self.weight
         self.centre = np.zeros(self.slopes)
         if self.free:
             # Taking off one row first makes a constant column exactly zero.
@@ -71,16 +79,30 @@ class Design:
             k[-1] = self.problem.best_intercept(self.problem.r)
         return k
 
+    @cached_property
+    def residual_unit(self) -> float:
+        """The mean absolute residual of the best constant rule."""
+        return float(np.abs(self.residuals(self.constant_rule)) @ self.width / self.weight)
+
+    def is_trivial(self) -> bool:
+        """Whether there is nothing to fit, or a constant rule has no loss, as with one class."""
+        return self.p == 0 or bool(self.problem.loss(self.residuals(self.constant_rule)) == 0)
+
+    def penalty_size(self, k: Array) -> Array:
+        """What mu / 2 multiplies."""
+        k = k[..., : self.penalized]
+        return np.abs(k).sum(axis=-1) if self.penalty == "l1" else np.vecdot(k, k)
+
     def residuals(self, k: Array) -> Array:
         return self.problem.r - k @ self.columns
 
     def program(self, mus: Array) -> Program:
         problem, n = self.problem, self.n
-        lo, hi = np.zeros((2, len(mus), self.Xt.shape[1]))
+        hi, lo = box = np.zeros((2, len(mus), self.Xt.shape[1]))
         lo[:, :n], hi[:, :n] = problem.lo, problem.hi
         ridge = np.zeros((len(mus), self.p))
         # No column can pull harder than this on its pinning row (Cauchy-Schwarz).
-        prohibitive = 1.01 * self.width.sum()
+        prohibitive = 1.01 * self.weight
         if self.penalty == "l1":
             hi[:, n:] = np.minimum(mus[:, None] / (2 * self.scale[self.pinned]), prohibitive)
             lo[:, n:] = -hi[:, n:]
@@ -89,10 +111,4 @@ class Design:
         if problem.z is not None:
             hi[:, n + np.searchsorted(self.pinned, self.d)] = prohibitive
         r = np.concatenate([problem.r, np.zeros(len(self.pinned))])
-        return Program(self.Xt, r, lo, hi, ridge)
-
-
-def select(program: Program, members: Array) -> Program:
-    """Some members of a batch."""
-    lo, hi, ridge = program.lo[members], program.hi[members], program.ridge[members]
-    return replace(program, lo=lo, hi=hi, ridge=ridge)
+        return Program(self.Xt, r, box, ridge)

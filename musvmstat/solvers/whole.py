@@ -10,7 +10,7 @@ from musvmstat.core.limits import MAX_QUADPROG_ROWS
 from musvmstat.core.parallel import stop_if_abandoned
 from musvmstat.solvers import finish
 from musvmstat.solvers.certificate import certify_one
-from musvmstat.solvers.path import is_trivial, trivial_path
+from musvmstat.solvers.path import trivial_solution
 from musvmstat.solvers.problem import FINAL_GAP, Problem, Solution
 from musvmstat.solvers.program import Design
 from musvmstat.solvers.working_set import proximal_step
@@ -27,13 +27,12 @@ def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) 
             f'with their cube; got {len(F):,}. Use solver="auto", which solves the same problem.'
         )
     design = Design(F, problem, "l2")
-    if is_trivial(design):
-        return trivial_path(design, np.asarray(mus, dtype=float))
-    return [_solve(design, mu) for mu in mus]
+    solve = trivial_solution if design.is_trivial() else _solve
+    return [solve(design, mu) for mu in mus]
 
 
 def _solve(design: Design, mu: float) -> Solution:
-    program, unit = design.program(np.array([mu])), finish.residual_unit(design)
+    program, unit = design.program(np.array([mu])), design.residual_unit
     rows = np.arange(len(program.r))
     k, a = design.constant_rule, np.zeros(len(rows))
     best = certify_one(design, mu, k, a)
