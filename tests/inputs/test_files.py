@@ -141,6 +141,13 @@ def test_missing_replaces_the_default_markers(read):
     assert frame["x"].isna().tolist() == [True, False]
 
 
+def test_text_keeps_columns_as_written(read):
+    content = "code;day;x\n1.100;01/02/2024;3\n"
+    assert read(content, text=["code", "day"]).iloc[0].tolist() == ["1.100", "01/02/2024", 3]
+    with pytest.raises(InputError, match="no column 'Code'"):
+        read(content, text="Code")
+
+
 def test_types(read):
     frame = read(",long,flag,gap,2010\n1,12345678901234567890,TRUE,true,+1\n2,1,False,,2\n")
     assert list(frame) == ["rowname", "long", "flag", "gap", "2010"]

@@ -12,7 +12,7 @@ _MISSING = ("NA", ".", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _EXCEL = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 _UNREAD = (".xls", ".xlsb", ".ods", ".sav", ".sas7bdat", ".rds", ".rdata", ".json", ".zip")
-_CELL_OPTIONS = {"decimal", "dayfirst", "missing", "skip"}
+_CELL_OPTIONS = {"decimal", "dayfirst", "missing", "text", "skip"}
 
 
 def read_data(
@@ -24,6 +24,7 @@ def read_data(
     sheet: str | None = None,
     dayfirst: bool | None = None,
     missing: str | Sequence[str] | None = None,
+    text: str | Sequence[str] | None = None,
     skip: int | None = None,
 ) -> pd.DataFrame:
     """Read a CSV or TSV file (also gzipped), or a Stata, Excel or Parquet file.
@@ -39,6 +40,7 @@ def read_data(
     sheet : the name of an Excel sheet.
     dayfirst : whether 01/02/2024 is the first of February.
     missing : the cells that mean a missing value, beside blanks. The default has "NA" and ".".
+    text : columns that are not to be turned into numbers or dates.
     skip : the number of lines above the column names.
 
     >>> path = getfixture("tmp_path") / "loans.csv"
@@ -65,6 +67,7 @@ def read_data(
             sheet=sheet,
             dayfirst=dayfirst,
             missing=missing,
+            text=text,
             skip=skip,
         )
         if suffix == ".dta":
@@ -75,22 +78,26 @@ def read_data(
             rows = sources.excel_rows(file, sheet, decimal, skip or 0)
         else:
             rows, sep = sources.text_rows(file, sep, encoding, skip)
-        if missing is None:
-            missing = _MISSING
-        blanks = ["", missing] if isinstance(missing, str) else ["", *map(str, missing)]
+        blanks = ["", *_strings(_MISSING if missing is None else missing)]
         cells = table.find_cells(rows, blanks, find_header=skip is None, padded=suffix in _EXCEL)
-        return table.typed_frame(cells, decimal, dayfirst, continental=sep == ";")
+        return table.typed_frame(
+            cells, _strings(text or ()), decimal, dayfirst, continental=sep == ";"
+        )
     except InputError as error:
         raise InputError(f"read_data cannot read {file}: {error}") from error.__cause__
     except OSError as error:
         raise InputError(f"read_data cannot read {file}: {error.strerror or error}.") from error
 
 
+def _strings(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [str(item) for item in given]
+
+
 def _check_options(suffix: str, **options: object) -> None:
     if suffix in _UNREAD:
         raise InputError(f"{suffix} is not supported. Save it as .csv, .dta, .xlsx or .parquet.")
     if suffix in (".dta", *_PARQUET):
-        applicable = set()
+        applicable = {"text"}
     else:
         applicable = _CELL_OPTIONS | ({"sheet"} if suffix in _EXCEL else {"sep", "encoding"})
     for name, value in options.items():
@@ -106,6 +113,7 @@ def _check_options(suffix: str, **options: object) -> None:
             "decimal": (value in (".", ","), '"." or ","'),
             "dayfirst": (isinstance(value, bool), "True or False"),
             "missing": (isinstance(value, Sequence), "a string or a list of them"),
+            "text": (isinstance(value, Sequence), "a column's name or a list of them"),
             "skip": (isinstance(value, int) and value >= 0, "a whole number, 0 or more"),
         }.get(name, (isinstance(value, str), "a name"))
         if not valid:

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions.binding import no_such_column
 from musvmstat.inputs.files.column import Column
 from musvmstat.inputs.files.dates import as_dates
 from musvmstat.inputs.files.numbers import as_numbers
@@ -128,10 +129,20 @@ def _without_total(columns: list[Column]) -> list[Column]:
 
 
 def typed_frame(
-    columns: list[Column], decimal: str | None, dayfirst: bool | None, *, continental: bool
+    columns: list[Column],
+    text: list[str],
+    decimal: str | None,
+    dayfirst: bool | None,
+    *,
+    continental: bool,
 ) -> pd.DataFrame:
     """Numbers, truth values and dates where a whole column is such; else text."""
-    typed = as_numbers(columns, decimal, continental)
+    typed = {column.name: column.cells.to_pandas() for column in columns if column.name in text}
+    if absent := [name for name in text if name not in typed]:
+        raise no_such_column(absent[0], [column.name for column in columns])
+    typed |= as_numbers(
+        [column for column in columns if column.name not in text], decimal, continental
+    )
     for column in columns:
         if column.name in typed:
             continue
