@@ -10,6 +10,9 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 
 _DIAGONAL_BLOCK = 128
+_FEW_FEATURES = 4
+_LARGEST_CANCELLED = 64.0
+_SMALLEST_EXPONENT = -500.0
 
 
 @dataclass(frozen=True)
@@ -19,9 +22,25 @@ class Gaussian:
     tau: float
 
     def __call__(self, A: Array, B: Array) -> Array:
-        K = cdist(A, B, "sqeuclidean")
-        K *= -self.tau
-        return np.exp(K, out=K)
+        if (factors := self.exponent_factors(A, B)) is not None:
+            K = factors[0] @ factors[1].T
+        else:
+            K = cdist(A, B, "sqeuclidean")
+            K *= -self.tau
+        # exp is many times slower where it underflows.
+        return np.exp(np.clip(K, _SMALLEST_EXPONENT, 0.0, out=K), out=K)
+
+    def exponent_factors(self, A: Array, B: Array) -> tuple[Array, Array] | None:
+        """L and R with LR' = -tau |a - b|^2, or None unless that is both faster and accurate."""
+        if A.shape[1] <= _FEW_FEATURES or not len(A) or not len(B):
+            return None
+        centre, root = B.mean(axis=0), np.sqrt(2 * self.tau)
+        A, B = root * (A - centre), root * (B - centre)
+        a, b = np.einsum("ij,ij->i", A, A) / 2, np.einsum("ij,ij->i", B, B) / 2
+        # The terms cancel only where a row of A is near one of B, so B's size bounds the error.
+        if not (b.max() <= _LARGEST_CANCELLED and np.isfinite(a).all()):
+            return None
+        return np.column_stack([A, -a, np.ones(len(A))]), np.column_stack([B, np.ones(len(B)), -b])
 
     def diagonal(self, A: Array) -> Array:
         return np.ones(len(A))

@@ -8,38 +8,35 @@ direction the step is huge, and a bound ends it.
 With w = R^-T 1 and h[F] = R'y + level, where y is orthogonal to w, Newton's step is R^-1 y.
 """
 
-import math
-
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.kernel.cholesky import delete_column, solve, solve_transposed
+from musvmstat.solvers.kernel.cholesky import delete_column, pivot, solve, solve_transposed
 from musvmstat.solvers.kernel.compiled import (
     CHUNK,
     NO_KEY,
     compiled,
     index_of,
     key,
-    subtract_rows,
+    subtract_product,
 )
 
-_RIDGE = 1e-13
 FLOAT_ROWS, INTEGER_ROWS = 6, 3  # of the work arrays
 import os
 P0 = int(os.environ.get("P0", 4)); PD = int(os.environ.get("PD", 4)); TH = float(os.environ.get("TH", 0.3))
 
 
 @compiled
-def _append(Q: Array, shift: float, R: Array, free: Array, m: int, j: int, column: Array) -> None:
+def _append(Q: Array, z: Array, shift: float, R: Array, free: Array, m: int, j: int, column: Array) -> None:
     """Make row j the m-th free row, leaving R's new column in `column` too."""
     q = Q[j]
     for k in range(m):
-        column[k] = q[free[k]] + shift
+        column[k] = q[free[k]] + z[j] * z[free[k]] + shift
     solve_transposed(R, m, column)
     square = 0.0
     for k in range(m):
         R[k, m] = column[k]
         square += column[k] * column[k]
-    diagonal = q[j] + shift
-    R[m, m] = math.sqrt(max(diagonal - square, 0.0) + _RIDGE * diagonal)
+    diagonal = q[j] + z[j] * z[j] + shift
+    R[m, m] = pivot(diagonal - square, diagonal)
     free[m] = j
 
 
@@ -74,6 +71,7 @@ def _price(
 @compiled
 def active_set(
     Q: Array,
+    z: Array,
     shift: float,
     lo: Array,
     hi: Array,
@@ -110,7 +108,7 @@ def active_set(
         is_free[free[k]] = 1
     for j in range(n):
         if not is_free[j] and (lo[j] < a[j] < hi[j] or (m == 0 and j == n - 1)):
-            _append(Q, shift, R, free, m, j, column)
+            _append(Q, z, shift, R, free, m, j, column)
             is_free[j] = 1
             m += 1
             work += m * m / 2
@@ -171,10 +169,11 @@ def active_set(
             j, keys[best] = index_of(keys[best]), NO_KEY
             q, excess = Q[j], h[j] - level
             for k in range(n_touched):
-                excess -= q[touched[k]] * (a[touched[k]] - before[k])
+                i = touched[k]
+                excess -= (q[i] + z[j] * z[i]) * (a[i] - before[k])
             stationary = _violation(excess, a[j], lo[j], hi[j]) <= max(tolerance, TH * worst)
             if not stationary:
-                _append(Q, shift, R, free, m, j, column)
+                _append(Q, z, shift, R, free, m, j, column)
                 wy = ww = 0.0
                 for k in range(m):
                     wy += column[k] * y[k]
@@ -186,7 +185,7 @@ def active_set(
 
         for k in range(n_touched):
             moved[k] = a[touched[k]] - before[k]
-        subtract_rows(Q, touched, moved, n_touched, h)
+        subtract_product(Q, z, touched, moved, n_touched, h)
         work += n * (n_touched + 4)
         candidates = min(P0 + m // PD, n)
         _price(h, level, a, lo, hi, is_free, keys[:candidates])

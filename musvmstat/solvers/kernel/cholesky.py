@@ -8,6 +8,14 @@ import math
 from musvmstat.core.arrays import Array
 from musvmstat.solvers.kernel.compiled import compiled
 
+_RIDGE = 1e-13
+
+
+@compiled
+def pivot(remainder: float, diagonal: float) -> float:
+    """R's diagonal entry. A tiny ridge keeps it positive where the matrix is singular."""
+    return math.sqrt(max(remainder, 0.0) + _RIDGE * diagonal)
+
 
 @compiled
 def solve_transposed(R: Array, m: int, x: Array) -> None:
@@ -79,3 +87,36 @@ def delete_column(R: Array, m: int, k: int, y: Array, w: Array, spare: Array) ->
             v[j] = c * left - s * below
         y[i - 1], y_left = c * y[i] + s * y_left, c * y_left - s * y[i]
         w[i - 1], w_left = c * w[i] + s * w_left, c * w_left - s * w[i]
+
+
+@compiled
+def factor_panel(
+    Q: Array, z: Array, shift: float, free: Array, start: int, earlier: Array, R: Array
+) -> None:
+    """Some rows of the factor of (Q + zz' + shift)[free, free], from row `start`.
+
+    `earlier` has a row for each, and holds what the rows of R above the panel account for.
+    """
+    m = len(free)
+    for k in range(len(earlier)):
+        i = start + k
+        q, z_i, row = Q[free[i]], z[free[i]], R[i, i:m]
+        columns, known = free[i:], earlier[k, k:]
+        for j in range(len(row)):
+            row[j] = q[columns[j]] + z_i * z[columns[j]] + shift - known[j]
+        head = start + k % 4
+        for p in range(start, head):
+            r0 = R[p, i:m]
+            x0 = r0[0]
+            for j in range(len(row)):
+                row[j] -= x0 * r0[j]
+        for p in range(head, i, 4):
+            r0, r1, r2, r3 = R[p, i:m], R[p + 1, i:m], R[p + 2, i:m], R[p + 3, i:m]
+            x0, x1, x2, x3 = r0[0], r1[0], r2[0], r3[0]
+            for j in range(len(row)):
+                row[j] -= x0 * r0[j] + x1 * r1[j] + x2 * r2[j] + x3 * r3[j]
+        root = pivot(row[0], q[free[i]] + z_i * z_i + shift)
+        inverse = 1.0 / root
+        for j in range(len(row)):
+            row[j] *= inverse
+        row[0] = root

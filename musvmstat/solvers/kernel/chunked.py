@@ -27,27 +27,38 @@ class Chunked:
     def prefers_smo(self, a: Array) -> bool:
         return self.whole is not None and self.whole.prefers_smo(a)
 
-    def improve(self, a: Array, h: Array, tolerance: float) -> None:
+    def improve(self, z: Array, a: Array, h: Array, tolerance: float) -> None:
         """As `Dense.improve`."""
         for _ in range(_MAX_ROUNDS):
             if self.whole is not None:
-                return self.whole.improve(a, h, tolerance)
+                return self.whole.improve(z, a, h, tolerance)
             rising, falling = np.where(a < self.hi, h, -np.inf), np.where(a > self.lo, h, np.inf)
             violation = rising.max() - falling.min()
             if violation <= 2.01 * tolerance:
                 return
             chosen = (self.lo < a) & (a < self.hi)
             count = max(_VIOLATORS, np.count_nonzero(chosen) // 2)
-            chosen[np.argsort(np.where(a == self.lo, -h, np.inf), kind="stable")[:count]] = True
-            chosen[np.argsort(np.where(a == self.hi, h, np.inf), kind="stable")[:count]] = True
+            level = np.median(h[chosen]) if chosen.any() else (rising.max() + falling.min()) / 2
+            for bound, excess in ((self.lo, h - level), (self.hi, level - h)):
+                rows = np.flatnonzero(a == bound)
+                chosen[rows[_most_wanted(excess[rows], count)]] = True
             if 2 * np.count_nonzero(chosen) > len(a):
-                self.whole = Dense(self.gram.square(np.arange(len(a))), self.lo, self.hi)
+                self.whole = Dense(self.gram, np.arange(len(a)), self.lo, self.hi)
                 continue
             rows = np.flatnonzero(chosen)
             part, change = a[rows], np.zeros(len(a))
             aim = max(tolerance, _ROUND_REDUCTION * violation)
-            Dense(self.gram.square(rows), self.lo[rows], self.hi[rows]).improve(part, h[rows], aim)
+            Dense(self.gram, rows, self.lo[rows], self.hi[rows]).improve(z[rows], part, h[rows], aim)
             change[rows], a[rows] = part - a[rows], part
             if not change.any():
                 return
-            h -= self.gram.times(change)
+            h -= self.gram.times(change) + (z @ change) * z
+
+
+def _most_wanted(excess: Array, count: int) -> Array:
+    """The rows nearest to leaving their bound; if too many would, an even spread of those.
+
+    The very worst lie side by side, where moving a few of them satisfies the rest.
+    """
+    order, violators = np.argsort(-excess, kind="stable"), np.count_nonzero(excess > 0)
+    return order[np.arange(count) * violators // count] if violators > count else order[:count]

@@ -63,6 +63,17 @@ def subtract_rows(Q: Array, rows: Array, weights: Array, count: int, out: Array)
 
 
 @compiled
+def subtract_product(Q: Array, z: Array, rows: Array, weights: Array, count: int, out: Array) -> None:
+    """As `subtract_rows`, for Q + zz'."""
+    subtract_rows(Q, rows, weights, count, out)
+    pull = 0.0
+    for k in range(count):
+        pull += weights[k] * z[rows[k]]
+    for j in range(len(out)):
+        out[j] -= pull * z[j]
+
+
+@compiled
 def multiply(Q: Array, a: Array, out: Array, weights: Array, rows: Array) -> None:
     """out = Qa for a symmetric Q, from the rows where a is not zero."""
     count = 0

@@ -12,24 +12,28 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.parallel import stop_if_abandoned
 from musvmstat.solvers.kernel.active_set import FLOAT_ROWS, INTEGER_ROWS, active_set
+from musvmstat.solvers.kernel.cholesky import factor_panel
 from musvmstat.solvers.kernel.compiled import CHUNK, multiply
+from musvmstat.solvers.kernel.gram import Gram
 from musvmstat.solvers.kernel.smo import count_inside, smo
 
 import os
 _FEW_FREE = int(os.environ.get("FF", 60))
-SB = float(os.environ.get("SB", 0.05)); GR = float(os.environ.get("GR", 1.5))
+SB = float(os.environ.get("SB", 0.01)); GR = float(os.environ.get("GR", 1.5)); SC = float(os.environ.get("SC", 0.2));S2 = float(os.environ.get("S2", 0))
+_PANEL = int(os.environ.get("PA", 48))
 _WORK_LIMIT = 200  # times n^3, in one call
 STATS = [0, 0]
 
 
 class Dense:
-    def __init__(self, Q: Array, lo: Array, hi: Array) -> None:
-        n = len(Q)
-        self.Q, self.lo, self.hi = Q, lo, hi
-        self.diagonal = Q.diagonal().copy()
+    def __init__(self, gram: Gram, rows: Array, lo: Array, hi: Array) -> None:
+        n = len(rows)
+        # As one block, their memory is reused from fit to fit. Only R's used corner takes any.
+        self.Q, self.R = np.empty((2, n, n))
+        self.lo, self.hi = lo, hi
+        self.diagonal = gram.square(rows, self.Q).diagonal().copy()
         self.shift = float(self.diagonal.sum()) / n or 1.0
-        # Only the corner of R that is used takes memory.
-        self.R, self.free, self.m = np.empty((n, n)), np.empty(n, np.int64), 0
+        self.free, self.m, self.factored_z = np.empty(n, np.int64), 0, lo
         self.scratch = np.empty((FLOAT_ROWS, 2 * n)), np.empty((INTEGER_ROWS, 2 * n), np.int64)
         self.most_free = _FEW_FREE
 
@@ -41,15 +45,21 @@ class Dense:
     def prefers_smo(self, a: Array) -> bool:
         return count_inside(a, self.lo, self.hi) > self.most_free
 
-    def improve(self, a: Array, h: Array, tolerance: float) -> None:
+    def improve(self, z: Array, a: Array, h: Array, tolerance: float) -> None:
         """Move a, and h = p - Qa with it, until no violation exceeds `tolerance`."""
+        if z is not self.factored_z:
+            self.m, self.factored_z = 0, z
         work_left = _WORK_LIMIT * len(a) ** 3 + 1e6
         while work_left > 0:
             stop_if_abandoned()
-            if self.prefers_smo(a) and self._by_smo(a, h, tolerance):
-                return
+            if self.prefers_smo(a):
+                if self._by_smo(z, a, h, tolerance):
+                    return
+                self._factor(z, a)
+            elif count_inside(a, self.lo, self.hi) > 1.2 * self.m + _PANEL:
+                self._factor(z, a)
             done, self.m, work = active_set(
-                self.Q, self.shift, self.lo, self.hi, a, h, tolerance,
+                self.Q, z, self.shift, self.lo, self.hi, a, h, tolerance,
                 self.R, self.free, self.m, self.most_free, *self.scratch,
             )  # fmt: skip
             STATS[0] += work
@@ -57,16 +67,31 @@ class Dense:
                 return
             work_left -= work
 
-    def _by_smo(self, a: Array, h: Array, tolerance: float) -> bool:
+    def _by_smo(self, z: Array, a: Array, h: Array, tolerance: float) -> bool:
         n, spent = len(a), 0
+        side = (a == self.hi).view(np.int8) - (a == self.lo)
+        m = n - np.count_nonzero(side)
+        self.m = 0
         while True:
             stop_if_abandoned()
-            m = count_inside(a, self.lo, self.hi)
-            steps = min(int(SB * m**3 / n) + n // 4 - spent, int(CHUNK / (4 * n)))
-            if steps <= spent // 10:
+            steps = min(max(m, spent // 4), int(CHUNK / (4 * n)))
+            if smo(self.Q, z, self.diagonal, self.shift, self.lo, self.hi, a, h, tolerance, steps):
+                return True
+            spent += steps
+            before, side = side, (a == self.hi).view(np.int8) - (a == self.lo)
+            m, changes = n - np.count_nonzero(side), np.count_nonzero(side != before)
+            if spent * n > SB * m**3 + S2 * m * m and steps * n > SC * changes * m * m:
                 self.most_free = max(int(GR * m), self.most_free)
                 STATS[1] += spent
                 return False
-            if smo(self.Q, self.diagonal, self.shift, self.lo, self.hi, a, h, tolerance, steps):
-                return True
-            spent += steps
+
+    def _factor(self, z: Array, a: Array) -> None:
+        """Factor the free rows afresh, with those likeliest to leave last, where that is cheap."""
+        room = np.minimum(a - self.lo, self.hi - a)
+        self.m = m = np.count_nonzero(room)
+        self.free[:m] = np.argsort(-room, kind="stable")[:m]
+        for start in range(0, m, _PANEL):
+            stop_if_abandoned()
+            above = self.R[:start, start:m]
+            earlier = above[:, :_PANEL].T @ above
+            factor_panel(self.Q, z, self.shift, self.free[:m], start, earlier, self.R)

@@ -31,6 +31,7 @@ class Point:
 
     mu: float
     a: Array
+    Ka: Array
     Qa: Array
     kappa_0: float
     square: float  # a'Qa
@@ -41,7 +42,7 @@ class Point:
 
 
 class Dual:
-    def __init__(self, gram: Gram, problem: Problem) -> None:
+    def __init__(self, gram: Gram, problem: Problem, z: Array) -> None:
         self.gram, self.free = gram, problem.intercept == "free"
         width = problem.hi - problem.lo
         self.weight = float(width.sum())
@@ -50,29 +51,30 @@ class Dual:
         self.r = np.concatenate([problem.r, np.zeros(len(extra))], dtype=float)
         self.lo = np.concatenate([problem.lo, np.negative(extra)], dtype=float)
         self.hi = np.concatenate([problem.hi, extra], dtype=float)
-        self.scale = float(gram.kernel.diagonal(gram.Z).max())
+        self.z = z
         self.method = (
-            Dense(gram.square(np.arange(len(gram))), self.lo, self.hi)
+            Dense(gram, np.arange(len(gram)), self.lo, self.hi)
             if len(gram) <= _DENSE_ROWS
             else Chunked(gram, self.lo, self.hi)
         )
 
-    def point(self, mu: float, a: Array, Qa: Array | None = None) -> Point:
-        if Qa is None:
+    def point(self, mu: float, a: Array, Ka: Array | None = None) -> Point:
+        if Ka is None:
             remove_rounding(a, self.lo, self.hi)
-            Qa = self.method.times(a)
+            Ka = self.method.times(a)
+        Qa = Ka + (self.z @ a) * self.z
         kappa_0, loss, square, gap, worst = measure(self.r, self.lo, self.hi, a, Qa, mu, self.free)
         objective = loss + max(square, 0.0) / (2 * mu)
         unit = max(objective, _NEGLIGIBLE * self.size * self.weight, _TINY)
-        return Point(mu, a, Qa, kappa_0, square, objective, unit, gap / unit, worst)
+        return Point(mu, a, Ka, Qa, kappa_0, square, objective, unit, gap / unit, worst)
 
     def start(self, mu: float, previous: Point) -> Point:
         """Keep the multipliers, and so which rows are at bounds; or keep the fitted function."""
         a, t = previous.a, mu / previous.mu
         if t < 1 and (previous.gap * previous.unit >= 0.5 * (previous.objective - previous.square / (2 * previous.mu)) or self.method.prefers_smo(a)):
             if (1 + t) * previous.square / 2 > mu * (self.r @ a):
-                return self.point(mu, t * a, t * previous.Qa)
-        return self.point(mu, a, previous.Qa)
+                return self.point(mu, t * a, t * previous.Ka)
+        return self.point(mu, a, previous.Ka)
 
     def solve(self, start: Point, gap: float, worst: float) -> Point:
         """Tighten the tolerance until both aims are met, or until that stops helping."""
@@ -86,7 +88,7 @@ class Dual:
             noise = 4 * _EPS * (self.size + self.method_noise(point))
             tolerance = max(wanted, noise)
             a = point.a.copy()
-            self.method.improve(a, mu * self.r - point.Qa, mu * tolerance)
+            self.method.improve(self.z, a, mu * self.r - point.Qa, mu * tolerance)
             point = self.point(mu, a)
             stalled += not point.gap < best.gap / 2
             if point.gap < best.gap:
@@ -99,4 +101,4 @@ class Dual:
         return min(point.unit, self.size * self.weight) / 4 if point.gap > 0.01 else 0
 
     def method_noise(self, point):
-        return self.scale * float(np.sqrt(point.a @ point.a)) / point.mu
+        return self.gram.scale * float(np.sqrt(point.a @ point.a)) / point.mu

@@ -56,10 +56,13 @@ class _Path:
                 self.z -= self.centre
             if not self.z.any():
                 self.z = None
-        self.dual = Dual(Gram(kernel, Z, self.z, problem.intercept), problem)
-        zeros = np.zeros(len(self.dual.gram))
+        gram = Gram(kernel, Z, problem.intercept)
+        self.zeros = zeros = np.zeros(len(gram))
+        if self.z is not None:
+            self.z = np.concatenate([self.z, zeros[len(Z) :]])
+        self.dual = Dual(gram, problem, zeros if self.z is None else self.z)
         # Above this mu no row's own multiplier can move its score far.
-        easy = self.dual.weight * self.dual.scale / (len(Z) * (self.dual.size or 1.0))
+        easy = self.dual.weight * self.dual.gram.scale / (len(Z) * (self.dual.size or 1.0))
         self.point = self.dual.point(_STRIDE * easy or 1.0, zeros, zeros)
 
     def solution(self, mu: float, final: bool) -> Solution:
@@ -82,13 +85,11 @@ class _Path:
         return 0.0 if self.z is None else float(self.z @ self.point.a[: len(self.z)])
 
     def _sign_holds(self) -> bool:
-        return self._pull() <= 0 if self.dual.gram.z is None else self._pull() >= 0
+        return self._pull() <= 0 if self.dual.z is self.zeros else self._pull() >= 0
 
     def _change_sides(self) -> None:
-        gram = replace(self.dual.gram, z=self.z if self.dual.gram.z is None else None)
-        del self.dual  # two matrices need not fit in memory
-        self.dual = Dual(gram, self.problem)
-        self.point = self.dual.point(self.point.mu, self.point.a.copy())
+        self.dual.z = self.z if self.dual.z is self.zeros else self.zeros
+        self.point = self.dual.point(self.point.mu, self.point.a, self.point.Ka)
 
     def _on_this_side(self, gap: float, worst: float, final: bool) -> Solution:
         self.point = self.dual.solve(self.point, gap, worst)
@@ -101,14 +102,14 @@ class _Path:
     def _certified(self, point: Point, finish: str) -> Solution:
         """The rule of these multipliers, with its gap in the sign-constrained problem."""
         mu, n, pull = point.mu, len(self.problem.r), self._pull()
-        if point.square < -1e-9 * self.dual.scale * self.dual.weight**2:
+        if point.square < -1e-9 * self.dual.gram.scale * self.dual.weight**2:
             raise not_semidefinite("gives a function a negative squared norm")
         kappa_c, excess = 0.0, 0.0
-        if self.z is not None and self.dual.gram.z is not None and pull < 0:
-            Ka = point.Qa.copy()
-            Ka[:n] -= pull * self.z
-            point = self.dual.point(mu, point.a, Ka)
-        elif self.dual.gram.z is not None:
+        if self.z is not None and self.dual.z is self.z and pull < 0:
+            self.dual.z = self.zeros
+            point = self.dual.point(mu, point.a, point.Ka)
+            self.dual.z = self.z
+        elif self.dual.z is self.z:
             kappa_c = pull / mu
         else:
             excess = max(pull, 0.0) ** 2 / (2 * mu * point.unit)

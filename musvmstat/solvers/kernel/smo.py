@@ -13,6 +13,7 @@ _FLAT = 1e-15
 @compiled
 def smo(
     Q: Array,
+    z: Array,
     diagonal: Array,
     shift: float,
     lo: Array,
@@ -24,11 +25,11 @@ def smo(
 ) -> bool:
     """Improve a and h in place. Returns whether no pair's violation exceeds `tolerance`."""
     n, flat = len(a), _FLAT * shift
-    q_i, q_j, change, level = Q[0], Q[0], 0.0, h[0]
+    q_i, q_j, change, pull, level = Q[0], Q[0], 0.0, 0.0, h[0]
     for step in range(steps + 1):
         best = NO_KEY
         for k in range(n):
-            h_k = h[k] - change * (q_i[k] - q_j[k])
+            h_k = h[k] - change * (q_i[k] - q_j[k]) - pull * z[k]
             h[k] = h_k
             # Measured from the last pair's level, differences survive the key's rounding.
             best = max(best, key(h_k - level, k) if a[k] < hi[k] else NO_KEY)
@@ -37,16 +38,18 @@ def smo(
         if step == steps:
             break
         i, best = index_of(best), NO_KEY
-        q_i, level, own = Q[i], h[i], diagonal[i]
+        q_i, level, own, z_i = Q[i], h[i], diagonal[i], z[i]
         for k in range(n):
             slope = level - h[k]
-            gain = slope * slope / max(own + diagonal[k] - 2.0 * q_i[k], flat)
+            gain = slope * slope / max(own + diagonal[k] - 2.0 * q_i[k] + (z_i - z[k]) ** 2, flat)
             best = max(best, key(gain, k) if (a[k] > lo[k]) & (slope > tolerance) else NO_KEY)
         if best == NO_KEY:
             return True
         j = index_of(best)
         q_j, rise, fall = Q[j], hi[i] - a[i], a[j] - lo[j]
-        change = min((level - h[j]) / max(own + diagonal[j] - 2.0 * q_i[j], flat), min(rise, fall))
+        curvature = max(own + diagonal[j] - 2.0 * q_i[j] + (z_i - z[j]) ** 2, flat)
+        change = min((level - h[j]) / curvature, min(rise, fall))
+        pull = change * (z_i - z[j])
         a[i] = hi[i] if change == rise else min(a[i] + change, hi[i])
         a[j] = lo[j] if change == fall else max(a[j] - change, lo[j])
     return False
