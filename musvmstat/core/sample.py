@@ -46,6 +46,7 @@ class Sample:
     clusters: Array | None = None  # integer codes
     periods: Array | None = None  # integer rank of each row's time; rows may share one
     cells: Array | None = None  # integer code of the column that `Regions(by=)` names
+    folds: Array | None = None  # the user's own splits: each row's role in each
 
     def __len__(self) -> int:
         return len(self.y)

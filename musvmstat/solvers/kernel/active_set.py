@@ -20,8 +20,6 @@ from musvmstat.solvers.kernel.compiled import (
 )
 
 FLOAT_ROWS, INTEGER_ROWS = 6, 3  # of the work arrays
-import os
-P0 = int(os.environ.get("P0", 4)); PD = int(os.environ.get("PD", 4)); TH = float(os.environ.get("TH", 0.3))
 
 
 @compiled
@@ -84,6 +82,7 @@ def active_set(
     most_free: int,
     floats: Array,
     integers: Array,
+    P0, PD, TH,
 ) -> tuple[bool, int, float]:
     """Improve a and h in place, until more than `most_free` rows are free or a chunk is spent.
 
@@ -187,7 +186,7 @@ def active_set(
             moved[k] = a[touched[k]] - before[k]
         subtract_product(Q, z, touched, moved, n_touched, h)
         work += n * (n_touched + 4)
-        candidates = min(P0 + m // PD, n)
+        candidates = min(P0 + m // PD, n, len(R) - m if len(R) < n else n)
         _price(h, level, a, lo, hi, is_free, keys[:candidates])
         top = NO_KEY
         for k in range(candidates):

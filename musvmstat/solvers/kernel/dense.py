@@ -22,20 +22,28 @@ _FEW_FREE = int(os.environ.get("FF", 60))
 SB = float(os.environ.get("SB", 0.01)); GR = float(os.environ.get("GR", 1.5)); SC = float(os.environ.get("SC", 0.2));S2 = float(os.environ.get("S2", 0))
 _PANEL = int(os.environ.get("PA", 48))
 _WORK_LIMIT = 200  # times n^3, in one call
+P0,PD,TH,AL=4,4,.3,1
 STATS = [0, 0]
 
 
 class Dense:
     def __init__(self, gram: Gram, rows: Array, lo: Array, hi: Array) -> None:
         n = len(rows)
-        # As one block, their memory is reused from fit to fit. Only R's used corner takes any.
-        self.Q, self.R = np.empty((2, n, n))
+        buf = np.empty(n*n+8); o = (-buf.ctypes.data//8)%8 if AL else 1
+        self.Q = buf[o:o+n*n].reshape(n,n)
         self.lo, self.hi = lo, hi
         self.diagonal = gram.square(rows, self.Q).diagonal().copy()
         self.shift = float(self.diagonal.sum()) / n or 1.0
         self.free, self.m, self.factored_z = np.empty(n, np.int64), 0, lo
         self.scratch = np.empty((FLOAT_ROWS, 2 * n)), np.empty((INTEGER_ROWS, 2 * n), np.int64)
-        self.most_free = _FEW_FREE
+        self.R = np.empty((0, 0))
+        self._allow(_FEW_FREE)
+
+    def _allow(self, most_free: int) -> None:
+        """Let the active set have this many free rows, and make room for the last few to enter."""
+        self.most_free, size = most_free, min(most_free + most_free // 8 + 2, len(self.Q))
+        if size > len(self.R):
+            self.R = np.empty((size, size))
 
     def times(self, a: Array) -> Array:
         product = np.empty(len(a))
@@ -60,7 +68,7 @@ class Dense:
                 self._factor(z, a)
             done, self.m, work = active_set(
                 self.Q, z, self.shift, self.lo, self.hi, a, h, tolerance,
-                self.R, self.free, self.m, self.most_free, *self.scratch,
+                self.R, self.free, self.m, self.most_free, *self.scratch, P0, PD, TH
             )  # fmt: skip
             STATS[0] += work
             if done:
@@ -81,7 +89,7 @@ class Dense:
             before, side = side, (a == self.hi).view(np.int8) - (a == self.lo)
             m, changes = n - np.count_nonzero(side), np.count_nonzero(side != before)
             if spent * n > SB * m**3 + S2 * m * m and steps * n > SC * changes * m * m:
-                self.most_free = max(int(GR * m), self.most_free)
+                self._allow(max(int(GR * m), _FEW_FREE))
                 STATS[1] += spent
                 return False
 

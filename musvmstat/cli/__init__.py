@@ -1,0 +1,5 @@
+"""The `musvmstat` command."""
+
+from musvmstat.cli.run import main
+
+__all__ = ["main"]

@@ -1,0 +1,191 @@
+"""The command's arguments and help. An option's `dest` is the keyword that it stands for."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from musvmstat.cli import commands
+from musvmstat.core.errors import InputError
+from musvmstat.core.version import __version__
+
+_PAYOFFS = {
+    "--true-positive": "payoff of action +1 when the outcome is +1",
+    "--false-positive": "payoff of action +1 when the outcome is -1; a cost is negative",
+    "--false-negative": "payoff of action -1 when the outcome is +1",
+    "--true-negative": "payoff of action -1 when the outcome is -1",
+    "--cutoff": "instead of the four: the probability above which +1 is the better action",
+    "--stake": "with --cutoff: what is at stake (default: 1)",
+}
+_FIT_EXAMPLES = """
+  musvmstat fit loans.csv "repaid ~ log(amount) + duration + age" \\
+      --true-positive "0.01 * duration * amount" --false-positive "-0.3 * amount" \\
+      --actions reject,approve --report loans.html --save loans.musvm
+  musvmstat fit loans.dta "repaid ~ ." --cutoff 0.7 --kernel rbf --anchor logit"""
+_PREDICT_EXAMPLES = """
+  musvmstat predict loans.musvm applicants.xlsx --id customer --output decisions.csv
+  musvmstat predict loans.musvm applicants.csv --type label"""
+
+
+class UsageError(InputError):
+    """The arguments do not make a command."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See '{self.prog} --help'.")
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="musvmstat",
+        description="Learn the yes-or-no decision that earns the most, when payoffs vary by case.",
+        epilog="Start with 'musvmstat demo'. 'musvmstat COMMAND --help' gives examples.",
+    )
+    parser.add_argument("--version", action="version", version=f"musvmstat {__version__}")
+    group = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[argparse.Namespace], None], examples: str) -> _Parser:
+        added = group.add_parser(
+            run.__name__,
+            help=run.__doc__,
+            description=run.__doc__,
+            epilog=f"examples:{examples}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        added.set_defaults(run=run)
+        return added
+
+    command(commands.demo, "\n  musvmstat demo")
+    _fit_arguments(command(commands.fit, _FIT_EXAMPLES))
+    _predict_arguments(command(commands.predict, _PREDICT_EXAMPLES))
+    _replicate_arguments(
+        command(commands.replicate, "\n  musvmstat replicate --table 1 --method ML --reps 20")
+    )
+    return parser.parse_args(_with_payoffs_attached(arguments) or ["--help"])
+
+
+def _with_payoffs_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take a payoff such as -0.3*amount for an option."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined and joined[-1] in _PAYOFFS and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
+def _fit_arguments(parser: _Parser) -> None:
+    parser.usage = "%(prog)s FILE FORMULA [options]"
+    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, Stata, Excel or Parquet file")
+    parser.add_argument("formula", metavar="FORMULA", help='as in R: "y ~ x + log(z)"')
+    add = parser.add_argument_group(
+        "payoffs",
+        "Each is a number or an expression in the file's columns; one left out is 0.\n"
+        "With none at all, either mistake costs 1.",
+    ).add_argument
+    for flag, meaning in _PAYOFFS.items():
+        add(flag, metavar="EXPR", help=meaning)
+    add("--actions", type=_listed(str), metavar="NO,YES", help="names for the actions -1 and +1")
+    add("--positive", type=_level, metavar="LEVEL", help="the outcome's level that is +1")
+
+    add = parser.add_argument_group(
+        "model", "One number is used as it is; several, joined by commas, are cross-validated."
+    ).add_argument
+    add(
+        "--method",
+        choices=commands.METHODS,
+        default="musvm",
+        metavar="NAME",
+        help=f"{', '.join(commands.METHODS)} (default: musvm)",
+    )
+    add("--kernel", choices=["linear", "poly", "rbf"], help="the rule's form (default: linear)")
+    add("--mu", type=_tuned(float), help="the penalty (default: a grid scaled to the data)")
+    add("--tau", type=_tuned(float), help="the rbf kernel's roughness (default: a grid)")
+    add("--degree", type=_tuned(int), help="the polynomial's degree")
+    add("--rho", type=_tuned(float), help="how the classes share the margin (default: 0.5)")
+    add("--anchor", choices=["logit"], help="shrink toward the logit's rule")
+    add("--regions", type=_level, metavar="N", help="fit in N regions, or 'auto'")
+    add("--quantile", type=float, metavar="Q", help="for quantile_svm (default: 0.5)")
+    add("--weights", metavar="EXPR", help="sampling weights: a column or an expression")
+    add("--cv", type=int, metavar="K", help="the number of folds (default: 10)")
+    add("--select", choices=["best", "1se"], help="how cross-validation chooses")
+    add("--cluster", metavar="COLUMN", help="groups that stay in one fold")
+    add("--time", metavar="COLUMN", help="orders the rows; splits then look only backward")
+    add("--horizon", type=int, metavar="H", help="periods until an outcome is known (default: 1)")
+    add("--seed", type=int, help="for the folds and any search (default: 0)")
+    add("--jobs", type=int, dest="n_jobs", metavar="N", help="cores to use (default: all)")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--report", metavar="PATH", help="write a report: .html or .pdf")
+    add("--save", metavar="PATH", help="save the fit, with its training rows, for 'predict'")
+    _read_arguments(parser)
+
+
+def _predict_arguments(parser: _Parser) -> None:
+    parser.usage = "%(prog)s MODEL FILE [options]"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a saved fit")
+    add("file", metavar="FILE", help="the cases to decide; the outcome is not needed")
+    add("--id", type=_listed(str), action="extend", metavar="COLUMNS", help="columns to copy")
+    add(
+        "--type",
+        type=_listed(str),
+        action="extend",
+        metavar="TYPES",
+        help="any of action, label, score and probability (default: action,label,score)",
+    )
+    add("--output", metavar="PATH", help="the CSV file to write (default: standard output)")
+    _read_arguments(parser)
+
+
+def _replicate_arguments(parser: _Parser) -> None:
+    add = parser.add_argument
+    add("--reps", type=int, metavar="N", help="replications for each cell")
+    add(
+        "--table",
+        type=_listed(int),
+        action="extend",
+        metavar="NUMBERS",
+        help="of 1,2,3,4 (default: all)",
+    )
+    add("--method", type=_listed(str), action="extend", metavar="NAMES", help="(default: all)")
+    add("--output", metavar="FOLDER", help="where the results go")
+    add("--jobs", type=int, dest="n_jobs", metavar="N", help="cores to use (default: all)")
+
+
+def _read_arguments(parser: _Parser) -> None:
+    add = parser.add_argument_group("reading FILE", "Needed only when a message asks.").add_argument
+    add("--sep", type=lambda sep: sep.replace(r"\t", "\t"), help=r"the separator; \t is a tab")
+    add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as cp1250")
+    add("--sheet", metavar="NAME", help="the Excel sheet")
+    add("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is 1 February")
+    add("--missing", action="append", metavar="CELL", help="means a missing value; repeatable")
+    add("--text", type=_listed(str), action="extend", metavar="COLUMNS", help="keep as text")
+    add("--skip", type=int, metavar="N", help="lines above the column names")
+
+
+def _listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    def items(text: str) -> list[Any]:
+        try:
+            return [convert(item.strip()) for item in text.split(",")]
+        except ValueError:
+            kind = "whole numbers" if convert is int else "numbers"
+            raise argparse.ArgumentTypeError(
+                f"needs {kind}, joined by commas; got {text!r}"
+            ) from None
+
+    return items
+
+
+def _tuned(convert: Callable[[str], Any]) -> Callable[[str], Any]:
+    return lambda text: _listed(convert)(text) if "," in text else _listed(convert)(text)[0]
+
+
+def _level(text: str) -> bool | int | str:
+    """The value that these characters would be in a file."""
+    if text.removeprefix("-").isdecimal() and str(int(text)) == text:
+        return int(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,0 +1,1 @@
+"""One file a method: its candidates, simplest first, and the rules along them."""

@@ -1,0 +1,28 @@
+"""Default values of mu and tau. docs/tuning.md has the experiments behind them.
+
+They depend on the data only through its size and the spread of the features.
+"""
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+
+
+def paper_mu(n: int) -> Array:
+    """Sun's grid, section 6.2."""
+    return 2.0 ** np.arange(12, -13, -2) / n
+
+
+def series_mu(n: int, variance: float) -> Array:
+    """From a nearly constant rule to a nearly unpenalized one, for features of this variance."""
+    return variance * np.geomspace(4.0, 2.0**-12 / n, 13)
+
+
+def kernel_mu(n: int, variance: float) -> Array:
+    """For a kernel whose functions have this variance; the Gaussian's is at most 1."""
+    return variance * 2.0 ** np.arange(6, -9, -2) / n
+
+
+def gaussian_tau(total_variance: float) -> Array:
+    """Two rows are twice the total variance apart in squared distance, on average."""
+    return 4.0 ** np.arange(-2, 2) / total_variance

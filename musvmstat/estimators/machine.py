@@ -1,0 +1,188 @@
+"""Support vector machines: Sun's MU-SVM, his L1, L2 and class-cost rivals, and quantile SVMs.
+
+They differ only in the loss and the penalty, so one class poses all their problems.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.bases import Basis, KernelBasis, SeriesBasis, count_monomials, monomials
+from musvmstat.core.functions import UserFunction
+from musvmstat.core.kernels import Gaussian, Kernel, UserKernel
+from musvmstat.core.limits import check_design_size
+from musvmstat.core.parallel import Workers
+from musvmstat.core.rules import Certificate, Expansion
+from musvmstat.core.sample import Sample
+from musvmstat.core.scaling import Scaling
+from musvmstat.core.targets import Target
+from musvmstat.estimators import grids
+from musvmstat.estimators.protocol import Setting
+from musvmstat.solvers.dispatch import Solver, check_size, solve_on_features, solve_on_kernel
+from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Problem, Solution
+
+# Beside a kernel whose functions are at most 1, a cutoff of unit variance would dominate.
+_KERNEL_CUTOFF_SPREAD = 0.3
+_CONSTANT_CUTOFF = 1e-12
+_KERNEL_PROBE_ROWS = 200
+# Below these sizes threads mostly wait for the interpreter.
+_THREADED_KERNEL_ROWS = 200
+_THREADED_SERIES_ROWS = 5_000
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """Everything that `standardize` learns from a sample."""
+
+    features: Scaling  # of the monomials of the highest degree, or of a kernel's covariates
+    cutoff: Scaling | None  # None: no cutoff covariate
+    outcome: Scaling
+
+
+@dataclass(frozen=True, eq=False)
+class Machine:
+    """A value of None for mu or tau asks for the default grid."""
+
+    loss: Target
+    kernel: Literal["series", "rbf"] | UserFunction
+    mu: tuple[float, ...] | Literal["paper"] | None
+    tau: tuple[float, ...] | None
+    degree: tuple[int, ...]
+    rho: tuple[float, ...]
+    include_cutoff: bool
+    standardize: bool
+    intercept: Intercept
+    solver: Solver
+    scales: Scales | None = None  # frozen in advance, instead of learnt in each fit
+
+    def grid(self, sample: Sample) -> list[Setting]:
+        sample = self.learnable(sample)
+        n, d = sample.X.shape
+        check_size(n, self.solver, kernel=self.kernel != "series")
+        check_design_size(n, count_monomials(d, max(self.degree)), f"degree={max(self.degree)}")
+        axes: dict[str, Iterable[float]] = {}
+        if self.kernel == "series":
+            axes["degree"] = sorted(self.degree)
+        axes["mu"] = sorted(map(float, self._mus(sample)), reverse=True)
+        if self.kernel == "rbf":
+            taus = self.tau or grids.gaussian_tau(self._variances(sample).sum())
+            axes["tau"] = sorted(map(float, taus))
+        axes["rho"] = sorted(self.rho, key=lambda rho: abs(rho - 0.5))
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Expansion]:
+        sample = self.learnable(sample)
+        if not len(sample):
+            nothing = Expansion.constant(sample.X.shape[1], 0.0, "no row to learn from")
+            return [nothing] * len(settings)
+        phi = monomials(sample.X, max(self.degree))
+        scales = self.scales or self._learn_scales(phi, sample)
+        Z = scales.features.apply(phi)
+        paths = defaultdict(list)
+        for j, setting in enumerate(settings):
+            paths[setting.get("degree", 1), setting.get("tau", 0.0), setting["rho"]].append(j)
+        problems = {rho: self._problem(sample, scales, rho) for rho in {key[2] for key in paths}}
+        rules = {}
+        for (degree, tau, rho), members in paths.items():
+            mus = [settings[j]["mu"] for j in members]
+            basis: Basis
+            if self.kernel == "series":
+                width = count_monomials(sample.X.shape[1], int(degree))
+                basis = SeriesBasis(int(degree), scales.features.first(width))
+                found = solve_on_features(Z[:, :width], problems[rho], mus, self.solver, final)
+            else:
+                basis = KernelBasis(self._kernel(tau), scales.features, Z)
+                found = solve_on_kernel(basis.kernel, Z, problems[rho], mus, self.solver, final)
+            for j, solution in zip(members, found, strict=True):
+                rules[j] = _rule(basis, solution, scales, FINAL_GAP if final else TUNING_GAP)
+        return [rules[j] for j in range(len(settings))]
+
+    def workers(self, sample: Sample) -> Workers:
+        least = _THREADED_SERIES_ROWS if self.kernel == "series" else _THREADED_KERNEL_ROWS
+        return "threads" if len(sample) >= least else "none"
+
+    def learnable(self, sample: Sample) -> Sample:
+        rows = self.loss.learnable(sample)
+        return sample if rows.all() else sample.take(rows)
+
+    def frozen(self, sample: Sample) -> "Machine":
+        """This machine with its scales fixed on `sample`, as the robustness bounds need."""
+        sample = self.learnable(sample)
+        scales = self._learn_scales(monomials(sample.X, max(self.degree)), sample)
+        return replace(self, scales=scales)
+
+    def _kernel(self, tau: float) -> Kernel:
+        return UserKernel(self.kernel) if isinstance(self.kernel, UserFunction) else Gaussian(tau)
+
+    def _learn_scales(self, phi: Array, sample: Sample) -> Scales:
+        centred = self.intercept != "none"
+        cutoff = self._cutoff_scaling(sample, centred) if self.include_cutoff else None
+        if not self.standardize:
+            return Scales(Scaling.identity(phi.shape[1]), cutoff, Scaling.identity(1))
+        features = Scaling.learn(phi, sample.weights, centred=centred)
+        return Scales(features, cutoff, self.loss.outcome_scaling(sample, centred=centred))
+
+    def _cutoff_scaling(self, sample: Sample, centred: bool) -> Scaling | None:
+        # A constant cutoff repeats the intercept, and the sign of its coefficient would be noise.
+        constant = np.ptp(sample.cutoff) < _CONSTANT_CUTOFF
+        if constant and (self.standardize or self.intercept == "free"):
+            return None
+        if not self.standardize:
+            return Scaling.identity(1)
+        spread = _KERNEL_CUTOFF_SPREAD if self.kernel == "rbf" else 1.0
+        return Scaling.learn(-sample.cutoff[:, None], sample.weights, centred=centred, spread=spread)
+
+    def _problem(self, sample: Sample, scales: Scales, rho: float) -> Problem:
+        r, lo, hi = self.loss.loss(sample, rho)
+        r = scales.outcome.apply(r if sample.offset is None else r - sample.offset)
+        z = None if scales.cutoff is None else scales.cutoff.apply(-sample.cutoff)
+        return Problem(r, lo, hi, z, self.intercept)
+
+    def _mus(self, sample: Sample) -> Iterable[float]:
+        n = max(1, len(sample))
+        if self.mu is not None:
+            return grids.paper_mu(n) if self.mu == "paper" else self.mu
+        if self.kernel == "series":
+            return grids.series_mu(n, np.exp(np.log(self._variances(sample)).mean()))
+        return grids.kernel_mu(n, 1.0 if self.kernel == "rbf" else self._kernel_variance(sample))
+
+    def _variances(self, sample: Sample) -> Array:
+        """Of the covariates that vary, as the solver will see them; [1] if none does."""
+        if not len(sample):
+            return np.ones(1)
+        width = sample.X.shape[1]
+        applied = (self.scales or self._learn_scales(sample.X, sample)).features.scale[:width]
+        spread = Scaling.learn(sample.X, sample.weights, centred=True).scale
+        varies = np.isfinite(spread) & np.isfinite(applied)
+        return (spread[varies] / applied[varies]) ** 2 if varies.any() else np.ones(1)
+
+    def _kernel_variance(self, sample: Sample) -> float:
+        if not len(sample):
+            return 1.0
+        scaling = (self.scales or self._learn_scales(sample.X, sample)).features
+        probe = scaling.apply(sample.X[:: len(sample) // _KERNEL_PROBE_ROWS + 1])
+        K = self._kernel(0.0)(probe, probe)
+        variance = float(np.diag(K).mean() - K.mean())
+        return variance if variance > 0 else 1.0
+
+
+def _rule(basis: Basis, solution: Solution, scales: Scales, tolerance: float) -> Expansion:
+    origin, unit = float(scales.outcome.center[0]), float(scales.outcome.scale[0])
+    certificate = Certificate(
+        objective=solution.objective,
+        gap=solution.gap,
+        converged=bool(solution.gap <= tolerance),
+        finish=solution.finish,
+        norm=solution.norm,
+        multipliers=solution.multipliers,
+        unit=unit,
+    )
+    kappa_0 = origin + unit * solution.kappa_0
+    return Expansion(
+        basis, unit * solution.coef, kappa_0, certificate, solution.kappa_c, scales.cutoff
+    )

@@ -1,0 +1,258 @@
+"""Deciding, once, what each name in an expression stands for.
+
+A name is a column if the data has it, else the caller's constant or function. The answer is kept
+with the text, so a name that was a column stays one and a constant keeps its value.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Collection, Container
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property, reduce
+from typing import Any
+
+from musvmstat.core.errors import InputError
+from musvmstat.core.functions import UserFunction
+from musvmstat.expressions.functions import FUNCTIONS, METHODS, NOT_OFFERED, OPERATORS, canonical
+from musvmstat.expressions.scope import Captured, Scope, freeze
+from musvmstat.expressions.syntax import Node, parse
+
+SHIFTS = ("lag", "diff", "lead")
+CONTRASTS = ("Treatment", "Sum", "Helmert", "Poly", "Diff")
+_CONSTANTS = {
+    **{name: value for value in (True, False) for name in (str(value), str(value).upper())},
+    **{f"{module}{name}": getattr(math, name.lower()) for module, name in [
+        ("", "pi"), ("", "Inf"), ("np.", "pi"), ("np.", "e"), ("np.", "inf"),
+        ("math.", "pi"), ("math.", "e"), ("math.", "inf"),
+    ]},
+    **{name: name for name in CONTRASTS},
+    "T": True, "F": False, "None": None, "NULL": None, "float": "float", "int": "int",
+}  # fmt: skip
+# `from math import log` or sklearn's `scale` must not replace ours; the user's own `def` does.
+_LIBRARIES = {"numpy", "scipy", "pandas", "polars", "patsy", "sklearn", "statsmodels", "musvmstat"}
+
+
+@dataclass(frozen=True)
+class Expression:
+    text: str
+    captured: Captured = field(default_factory=Captured)
+
+    @cached_property
+    def tree(self) -> Node:
+        """The syntax tree with its names resolved, from `captured` alone."""
+        resolver = _Resolver(self.captured.columns, Scope(earlier=self.captured), None)
+        return resolver.resolve(parse(self.text))
+
+    @property
+    def label(self) -> str:
+        return parse(self.text).label
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """The columns of a prepared frame that it needs; a lag is such a column."""
+        return columns_read(self.tree)
+
+    @property
+    def shifts(self) -> list[Node]:
+        """Its lags, differences and leads, the innermost first."""
+        return [node for node in self.tree.walk() if node.kind == "shift"]
+
+    def check(self, known: Collection[str] = FUNCTIONS) -> None:
+        for node in self.tree.walk():
+            if node.kind == "call" and node.value not in known:
+                raise _unknown_function(node.value, known)
+
+
+def columns_read(tree: Node) -> tuple[str, ...]:
+    if tree.kind in ("column", "shift"):
+        return (tree.value,)
+    return tuple(dict.fromkeys(name for names in map(columns_read, tree.args) for name in names))
+
+
+def bind(
+    text: str, columns: Collection[str], scope: Scope, known: Collection[str] = FUNCTIONS
+) -> Expression:
+    resolver = _Resolver(columns, scope, known)
+    resolver.resolve(parse(text))
+    captured = Captured(tuple(resolver.used), resolver.constants, resolver.functions)
+    expression = Expression(text, captured)
+    expression.check(known)
+    return expression
+
+
+def capture(text: str, scope: Scope) -> Expression:
+    """Keep whatever the names could stand for, before it is known which of them are columns."""
+    resolver = _Resolver((), scope, FUNCTIONS)
+    for node in parse(text).walk():
+        with suppress(InputError):
+            if resolver.is_constant(node):
+                resolver.constant(node)
+        if node.kind == "call":
+            resolver.user_function(node.value)
+    return Expression(text, Captured((), resolver.constants, resolver.functions))
+
+
+def no_such_column(name: str, columns: Collection[str], where: str = "") -> InputError:
+    by_case = [column for column in columns if column.strip().casefold() == name.casefold()]
+    close = by_case or get_close_matches(name, list(columns), n=1)
+    listed = ", ".join(list(columns)[:12]) + (", ..." if len(columns) > 12 else "")
+    advice = f"Did you mean '{close[0]}'?" if close else f"Its columns are: {listed or 'none'}."
+    return InputError(f"The data has no column '{name}'{where}. {advice}")
+
+
+def _unknown_function(name: str, known: Collection[str]) -> InputError:
+    if name in NOT_OFFERED:
+        return InputError(f"{name}() cannot be used here: {NOT_OFFERED[name]}")
+    close = get_close_matches(name, list(known), n=1)
+    advice = f"Did you mean {close[0]}()?" if close else "Define or import it first."
+    return InputError(f"{name}() is not a known function here. {advice}")
+
+
+class _Resolver:
+    def __init__(self, columns: Collection[str], scope: Scope, known: Container[str] | None):
+        self.columns, self.scope, self.known = columns, scope, known
+        self.used: dict[str, None] = {}
+        self.constants: dict[str, Any] = {}
+        self.functions: dict[str, UserFunction] = {}
+
+    def resolve(self, node: Node) -> Node:
+        if node.kind in ("name", "call") and (split := self._column_and_member(node)):
+            name, member = split
+            self.used[name] = None
+            column = Node("column", name, text=name if member else node.text)
+            if not member:
+                return column
+            args = (column, *map(self.resolve, node.args))
+            return _method(replace(node, kind="method", value=member, args=args))
+        if self.is_constant(node):
+            return Node("literal", self.constant(node), text=node.text)
+        node = replace(node, args=tuple(map(self.resolve, node.args)))
+        if node.kind in ("method", "attribute"):
+            return _method(replace(node, kind="method"))
+        if node.kind != "call":
+            return node
+        if function := self.user_function(node.value):
+            return replace(node, kind="user", value=function)
+        return _shift(node) if node.value in SHIFTS else replace(node, value=canonical(node.value))
+
+    def _column_and_member(self, node: Node) -> tuple[str, str] | None:
+        """`a.b` is the column of that name, if there is one, and else a member of column `a`."""
+        name = node.value
+        if node.kind == "name" and name in self.columns:
+            return name, ""
+        if node.kind == "call" and canonical(name) in FUNCTIONS:
+            return None
+        while "." in name and not node.text.startswith("`"):
+            name = name.rpartition(".")[0]
+            member = node.value[len(name) + 1 :]
+            if name in self.columns and (node.kind == "call" or member in METHODS):
+                return name, member
+        return None
+
+    def is_constant(self, node: Node) -> bool:
+        """Whether this is a variable, or reaches into one: `rate`, `rates["a"]`, `df.x.mean()`."""
+        if node.kind == "name":
+            return True
+        if node.kind not in ("item", "method", "attribute", "call") or not self._rooted(node):
+            return False
+        inside = [part for part in node.walk() if part.kind in ("name", "call")]
+        if any(map(self._column_and_member, inside)):
+            return False
+        return node.text in self.scope.earlier.constants or all(
+            self.scope.has(part.value) or part.value in _CONSTANTS for part in inside
+        )
+
+    def _rooted(self, node: Node) -> bool:
+        while node.kind in ("item", "method", "attribute"):
+            node = node.args[0]
+        return node.kind == "name" or (node.kind == "call" and "." in node.value)
+
+    def constant(self, node: Node) -> Any:
+        name, earlier = node.label, self.scope.earlier
+        is_name = node.kind == "name"
+        if is_name and name in earlier.columns:
+            raise no_such_column(name, self.columns, ", which the fit was made with")
+        # A call in the text of a saved fit is never run again: its stored value stands.
+        if name in earlier.constants and not (is_name and self.scope.has(name)):
+            value = earlier.constants[name]
+        elif is_name and not self.scope.has(name):
+            if name in _CONSTANTS:
+                return _CONSTANTS[name]
+            raise no_such_column(name, self.columns, ", and no variable has that name")
+        else:
+            try:
+                live = self._live(node)
+            except Exception as error:
+                raise InputError(f"Cannot evaluate {node.text}: {error!r}.") from error
+            if is_name and name in _CONSTANTS and callable(live):
+                return _CONSTANTS[name]
+            value = freeze(live, name)
+        self.constants[name] = value
+        return value
+
+    def _live(self, node: Node) -> Any:
+        if node.kind == "literal":
+            return node.value
+        if node.kind == "name":
+            found = self.scope.has(node.value)
+            return self.scope.get(node.value) if found else _CONSTANTS[node.value]
+        args = list(map(self._live, node.args))
+        if node.kind == "item":
+            return args[0][args[1]]
+        if node.kind == "operator":
+            return list(args) if node.value == "c" else OPERATORS[node.value](*args)
+        if node.kind == "chain":
+            steps = zip(node.value, args[1:], strict=True)
+            return reduce(lambda left, step: OPERATORS[step[0]](left, step[1]), steps, args[0])
+        if node.kind == "call":
+            return apply(self.scope.get(node.value), args, node.keywords)
+        member = reduce(getattr, node.value.split("."), args[0])
+        return member if node.kind == "attribute" else apply(member, args[1:], node.keywords)
+
+    def user_function(self, name: str) -> UserFunction | None:
+        live, found = self.scope.function(name), self.scope.earlier.functions.get(name)
+        if live is not None and name not in SHIFTS:
+            ours = self.known is not None and canonical(name) in self.known
+            package = (getattr(live, "__module__", None) or "numpy").partition(".")[0]
+            if not (ours and (package in _LIBRARIES or package in sys.stdlib_module_names)):
+                found = UserFunction(name, live)
+        if found is not None:
+            self.functions[name] = found
+        return found
+
+
+def apply(function: Callable[..., Any], args: list[Any], keywords: tuple[str, ...]) -> Any:
+    """Call with the last arguments by name; R's `na.rm` is `na_rm`."""
+    split = len(args) - len(keywords)
+    names = [keyword.replace(".", "_") for keyword in keywords]
+    return function(*args[:split], **dict(zip(names, args[split:], strict=True)))
+
+
+def _method(node: Node) -> Node:
+    for part in node.value.split("."):
+        if part in NOT_OFFERED:
+            raise InputError(f"{node.text} cannot be used here: {NOT_OFFERED[part]}")
+    if node.value not in METHODS:
+        raise InputError(
+            f"{node.text}: .{node.value} is not a known method of a column. Compute it as a "
+            "column of the data, or in a function of your own."
+        )
+    return node
+
+
+def _shift(node: Node) -> Node:
+    """The arguments become (the series, the function's name, the number of periods)."""
+    count = node.args[1].value if len(node.args) == 2 and node.args[1].kind == "literal" else None
+    count = 1 if len(node.args) == 1 else count
+    is_count = isinstance(count, int | float) and 1 <= count < 2**31 and count == int(count)
+    if not is_count or len(node.keywords) == len(node.args) or not columns_read(node.args[0]):
+        raise InputError(
+            f"{node.text}: write {node.value}(x, k), where x is made of columns and k is a whole "
+            "number of periods, 1 or more."
+        )
+    series, periods = node.args[0], int(count or 1)
+    name = f"{node.value}({series.label}, {periods})"
+    args = (series, Node("literal", node.value), Node("literal", periods))
+    return Node("shift", name, args, text=node.text)

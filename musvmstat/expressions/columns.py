@@ -1,0 +1,187 @@
+"""Any frame and any dtype, as pandas columns of four plain types.
+
+Numbers become float64 (an int8 from Stata overflows when squared), text becomes a Categorical,
+truth values stay bool and dates become datetime64.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+
+_NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+_DATE_TYPES = ("date", "datetime", "datetime64")
+_LEADING_ZERO = re.compile(r"0\d+")
+_LOOKS_NUMERIC = re.compile(r"\s*[-+(]?[$€£]?\s*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%€)]?\s*")
+
+
+@dataclass(frozen=True)
+class ColumnType:
+    """What a column was when a fit was made, and so how new data is read."""
+
+    kind: str  # "number", "bool", "text", "category" or "date"
+    levels: tuple[Any, ...] = ()
+    ordered: bool = False
+
+
+def to_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame whose column names are text."""
+    if isinstance(data, Mapping):
+        try:
+            is_one_case = bool(data) and all(np.ndim(value) == 0 for value in data.values())
+            data = pd.DataFrame([dict(data)] if is_one_case else dict(data))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"Cannot make a data frame from this dict: {error}.") from error
+    elif type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
+        data = data.collect() if hasattr(data, "collect") else data
+        data = data.to_pandas() if hasattr(data, "to_pandas") else data
+    elif isinstance(data, np.ndarray) and data.dtype.names:
+        data = pd.DataFrame(data)
+    if not isinstance(data, pd.DataFrame):
+        advice = " For one row, use data.iloc[[i]]." if isinstance(data, pd.Series) else ""
+        raise InputError(
+            "The data must be a pandas or polars frame or a dict of columns, not "
+            f"{type(data).__name__}.{advice}"
+        )
+    names = data.columns.tolist()
+    if all(isinstance(name, str) for name in names):
+        return data
+    return data.set_axis([str(name) for name in names], axis=1)
+
+
+def raw_column(frame: pd.DataFrame, name: str) -> pd.Series:
+    column = frame[name]
+    if isinstance(column, pd.DataFrame):
+        raise InputError(f"The data has {column.shape[1]} columns named '{name}'. Rename them.")
+    return column
+
+
+def clean(column: pd.Series, like: ColumnType | None = None) -> tuple[Any, Array, str]:
+    """The values in a plain type (perhaps a view), which of them are missing, and their kind."""
+    try:
+        values, missing, kind = _plain(column, keep_text=like is not None and bool(like.levels))
+    except (TypeError, ValueError, OverflowError, NotImplementedError) as error:
+        raise InputError(
+            f"Column '{column.name}' must hold numbers, text, truth values or dates: {error}."
+        ) from error
+    if like is None or (kind == like.kind and not like.levels):
+        return values, missing, kind
+    return _convert(pd.Series(values, name=column.name), missing, like), missing, like.kind
+
+
+def _plain(column: pd.Series, keep_text: bool) -> tuple[Any, Array, str]:
+    dtype = column.dtype
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("dictionary"):
+        column = pd.Series(column.array.__arrow_array__().to_pandas())
+    if is_categorical(column):
+        levels = [plain_level(level) for level in column.cat.categories]
+        codes = column.cat.codes.to_numpy()
+        return pd.Categorical.from_codes(codes, levels, column.cat.ordered), codes < 0, "category"
+    if isinstance(dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    code = column.dtype.kind
+    held = pd.api.types.infer_dtype(column, skipna=True) if code == "O" else ""
+    if code == "c":
+        raise TypeError("it holds complex numbers")
+    if code in "iuf" or held in _NUMBER_TYPES:
+        is_numpy = code != "O" and isinstance(dtype, np.dtype)
+        values = column.to_numpy(float) if is_numpy else column.to_numpy(float, na_value=np.nan)
+        return values, np.isnan(values), "number"
+    missing = column.isna().to_numpy()
+    if code == "b" or held == "boolean":
+        return column.to_numpy(bool, na_value=False), missing, "bool"
+    if code == "m" or held == "timedelta":
+        return column.astype("timedelta64[us]").to_numpy(), missing, "date"
+    if code == "M" or held in _DATE_TYPES:
+        dates = pd.DatetimeIndex(column).tz_localize(None)
+        return dates.to_numpy(), missing, "date"
+    codes, found = pd.factorize(column)
+    texts = pd.Index([str(plain_level(level)) for level in found.tolist()], dtype=object)
+    numbers = np.asarray(pd.to_numeric(texts, errors="coerce"), float)
+    # A code such as "007" is a label, although it parses.
+    if not (keep_text or np.isnan(numbers).any() or any(map(_LEADING_ZERO.fullmatch, texts))):
+        return np.append(texts.to_numpy().astype(float), np.nan)[codes], missing, "number"
+    ranks, levels = pd.factorize(texts, sort=True)
+    return pd.Categorical.from_codes(np.append(ranks, -1)[codes], list(levels)), missing, "text"
+
+
+def _convert(column: pd.Series, missing: Array, like: ColumnType) -> Any:
+    if like.kind in ("text", "category"):
+        codes, found = pd.factorize(column.mask(missing) if missing.any() else column)
+        by_text = {str(level): level for level in like.levels}
+        levels = [by_text.get(str(level), level) for level in map(plain_level, found.tolist())]
+        position = {level: i for i, level in enumerate(dict.fromkeys([*like.levels, *levels]))}
+        if like.ordered and len(position) > len(like.levels):
+            raise unseen_levels(str(column.name), list(position)[len(like.levels) :], like.levels)
+        codes = np.array([*(position[level] for level in levels), -1])[codes]
+        return pd.Categorical.from_codes(codes, list(position), like.ordered)
+    values = column.astype(object) if is_categorical(column) else column
+    if like.kind == "date":
+        converted = pd.to_datetime(values.astype(str), format="ISO8601", errors="coerce")
+    else:
+        converted = pd.to_numeric(values, errors="coerce").astype(float)
+    odd = converted.isna() | (like.kind == "number" and values.dtype.kind in "mM")
+    odd = ~converted.isin([0, 1]) if like.kind == "bool" else odd
+    if (odd := odd.to_numpy() & ~missing).any():
+        held = {"number": "numbers", "bool": "True and False", "date": "dates"}[like.kind]
+        raise InputError(
+            f"Column '{column.name}' held {held} when the fit was made, but here it has "
+            f"{listing(values[odd].unique())}. Correct them, or mark them as missing."
+        )
+    return (converted == 1 if like.kind == "bool" else converted).to_numpy()
+
+
+def is_categorical(value: Any) -> bool:
+    return isinstance(getattr(value, "dtype", None), pd.CategoricalDtype)
+
+
+def plain_values(value: Any) -> Any:
+    """A Categorical column as its values, on which arithmetic and `.map` behave as expected."""
+    return value.astype(value.cat.categories.dtype) if is_categorical(value) else value
+
+
+def plain_level(level: Any) -> Any:
+    """A level as a bool, int, float or str."""
+    level = level.item() if isinstance(level, np.number | np.bool_ | np.str_) else level
+    if isinstance(level, float) and level.is_integer():
+        return int(level)
+    return level if isinstance(level, bool | int | float | str) else str(level)
+
+
+def numeric_share(column: pd.Series) -> float:
+    """The share of a text column's rows that a reader would take for numbers."""
+    counts = column.value_counts()
+    looks_numeric = [bool(_LOOKS_NUMERIC.fullmatch(str(text))) for text in counts.index]
+    return float(counts.to_numpy()[looks_numeric].sum() / max(1, len(column)))
+
+
+def not_numbers(column: pd.Series) -> str:
+    texts = pd.Series(np.asarray(column.unique(), object))
+    odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
+    name = "it" if column.name is None else f"column '{column.name}'"
+    return f"{name} holds text where numbers are needed: {listing(odd if len(odd) else texts)}."
+
+
+def unseen_levels(name: str, unseen: Iterable[Any], known: Iterable[Any]) -> InputError:
+    return InputError(
+        f"'{name}' has levels that the fit has not seen: {listing(unseen)}. It knows "
+        f"{listing(known)}. Recode those rows or leave them out."
+    )
+
+
+def listing(values: Iterable[Any], most: int = 6) -> str:
+    shown = [repr(plain_level(value)) for value in islice(values, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def first_rows(index: pd.Index, chosen: Array) -> str:
+    count = int(chosen.sum())
+    labels = listing(index[chosen], most=5)
+    return f"row {labels}" if count == 1 else f"{count:,} rows ({labels})"

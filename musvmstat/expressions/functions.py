@@ -1,0 +1,307 @@
+"""The functions that an expression may call: with those of `inputs.transforms`, the whitelist.
+
+A value with an entry for each row is a Series (or a frame); anything else is a constant.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.columns import is_categorical, listing, not_numbers, plain_values
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """A function that remembers the training rows: `use(learn(*args), *args)`."""
+
+    learn: Callable[..., Any]
+    use: Callable[..., Any]
+
+
+def is_rows(value: Any) -> bool:
+    return isinstance(value, pd.Series | pd.DataFrame)
+
+
+def single(value: Any) -> Any:
+    """Refuse a list where each row needs one value: NumPy would match it to rows by position."""
+    if isinstance(value, tuple | list | dict | np.ndarray):
+        raise InputError(
+            f"a list of {len(value):,} values is used as if it were a column, but it cannot follow "
+            "the rows into folds or new data. Add it to the data and use the column's name."
+        )
+    return value
+
+
+def number(value: Any) -> Any:
+    if isinstance(single(value), str):
+        raise InputError(f"the text {value!r} is used as a number.")
+    if not isinstance(value, pd.Series) or value.dtype.kind in "fmM":
+        return value
+    values = plain_values(value)
+    if values.dtype.kind not in "biuf" and len(values):
+        raise InputError(not_numbers(value))
+    return values.astype(float)
+
+
+def _truth(value: Any) -> Any:
+    return number(value) != 0 if getattr(value, "dtype", None) != np.dtype(bool) else single(value)
+
+
+def _numeric(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+    def call(*args: Any) -> Any:
+        if len(args) != count:
+            raise InputError(f"it takes {count} argument{'s' * (count > 1)}, not {len(args)}.")
+        return function(*map(number, args))
+
+    return call
+
+
+def _like(column: Any, value: Any) -> Any:
+    """A constant in the type of the column that it is compared with."""
+    if not isinstance(column, pd.Series) or is_rows(value):
+        return value
+    if isinstance(value, str) and column.dtype.kind in "bf":
+        try:
+            return float(value)
+        except ValueError:
+            raise InputError(f"numbers are compared with the text {value!r}.") from None
+    is_text = is_categorical(column) and column.cat.categories.inferred_type == "string"
+    if is_text and not isinstance(value, str):
+        return f"{value:.15g}"
+    return value
+
+
+def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def call(left: Any, right: Any) -> Any:
+        sides = [single(left), single(right)]
+        if compare in (operator.eq, operator.ne):
+            sides = [_like(right, left), _like(left, right)]
+            return compare(*(map(plain_values, sides) if all(map(is_rows, sides)) else sides))
+        if any(is_categorical(side) and side.cat.ordered for side in sides):
+            return compare(left, right)
+        if any(isinstance(side, int | float) for side in sides):
+            return compare(*map(number, sides))
+        return compare(plain_values(_like(right, left)), plain_values(_like(left, right)))
+
+    return call
+
+
+def _is_in(x: Any, values: Any) -> Any:
+    values = values if isinstance(values, tuple | list | dict | np.ndarray) else [values]
+    if any(map(is_rows, values)):
+        raise InputError("the values to look among must be constants, such as c(1, 2).")
+    return x.isin([_like(x, value) for value in values]) if is_rows(x) else x in values
+
+
+def _ifelse(test: Any, yes: Any, no: Any) -> Any:
+    return np.where(_truth(test), plain_values(single(yes)), plain_values(single(no)))
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    return np.log(number(x)) / (1.0 if base is None else np.log(number(base)))
+
+
+def _clip(x: Any, lower: Any = None, upper: Any = None) -> Any:
+    return np.clip(number(x), number(lower), number(upper))
+
+
+def _between(x: Any, left: Any, right: Any) -> Any:
+    return OPERATORS[">="](x, left) & OPERATORS["<="](x, right)
+
+
+def _round(x: Any, digits: int = 0) -> Any:
+    return np.round(number(x), int(digits))
+
+
+def _as_type(x: Any, dtype: str) -> Any:
+    if dtype not in ("int", "float"):
+        raise InputError("only astype(float) and astype(int) are offered; use C(x) for a factor.")
+    return np.trunc(number(x)) if dtype == "int" else number(x)
+
+
+def _map(x: pd.Series, table: dict[Any, Any]) -> pd.Series:
+    values, table = plain_values(x), {_like(x, key): value for key, value in dict(table).items()}
+    if len(absent := values[~values.isin(list(table))].unique()):
+        raise InputError(f"the table has no entry for {listing(absent)}.")
+    return values.map(table)
+
+
+def _item(container: Any, key: Any) -> Any:
+    if is_rows(container):
+        raise InputError(f"a column cannot be subscripted. {_USE_LAG}")
+    if is_rows(key):
+        return _map(key, container if isinstance(container, dict) else dict(enumerate(container)))
+    return container[key]
+
+
+def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True) -> pd.Series:
+    if np.ndim(breaks) == 0:
+        raise InputError("give the breaks themselves, such as cut(x, c(0, 30, 50, Inf)).")
+    bins = pd.cut(number(x), list(breaks), labels=labels and list(labels), right=right)
+    if bins.isna().any():
+        raise InputError(f"{listing(x[bins.isna()].unique())} lie outside the breaks.")
+    return bins.cat.rename_categories(str)
+
+
+def _statistic(function: Callable[..., Any]) -> Learnt:
+    def learn(x: Any, *args: Any, na_rm: bool = True, **options: Any) -> float:
+        return float(function(np.asarray(number(x) if is_rows(x) else x, float), *args, **options))
+
+    return Learnt(learn, lambda value, *args, **options: value)
+
+
+def _spread(function: Callable[..., Any], default: int) -> Learnt:
+    return _statistic(lambda x, ddof=default: function(x, ddof=ddof) if len(x) > ddof else 0.0)
+
+
+def _extreme(name: str, function: Callable[..., Any]) -> Learnt:
+    def learn(*args: Any, na_rm: bool = True) -> float:
+        if len(args) > 1 and any(map(is_rows, args)):
+            raise InputError(f"{name}() gives one number for all rows; p{name}() gives one a row.")
+        return float(function(np.hstack(args)))
+
+    return Learnt(learn, lambda value, *args, **options: value)
+
+
+def _moments(x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> tuple[Any, Any]:
+    values = np.asarray(number(x), float)
+    mean = values.mean(axis=0) * bool(center)
+    spread = np.sqrt(((values - mean) ** 2).sum(axis=0) / max(1, len(values) - ddof))
+    varies = np.ptp(values, axis=0) > 0
+    return _stored(mean), _stored(np.where(varies & bool(rescale), spread, 1.0))
+
+
+def _stored(value: Any) -> Any:
+    return float(value) if np.ndim(value) == 0 else value
+
+
+def _rescaling(learn: Callable[..., tuple[Any, Any]]) -> Learnt:
+    return Learnt(learn, lambda state, x, *args, **options: (number(x) - state[0]) / state[1])
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def call(x: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(number(x))
+
+    return call
+
+
+def _text_method(name: str) -> Callable[..., Any]:
+    return lambda x, *args, **options: getattr(plain_values(x).str, name)(*args, **options)
+
+
+def _date_part(name: str) -> Callable[..., Any]:
+    return lambda x: getattr(x.dt, name).astype(float)
+
+
+def canonical(name: str) -> str:
+    module, _, rest = name.partition(".")
+    return f"np.{rest}" if module in ("numpy", "math") and f"np.{rest}" in FUNCTIONS else name
+
+
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{symbol: _numeric(function, 2) for symbol, function in {
+        "+": operator.add, "-": operator.sub, "*": operator.mul, "/": np.true_divide,
+        "//": np.floor_divide, "%/%": np.floor_divide, "%": np.mod, "%%": np.mod,
+        "^": np.float_power,
+    }.items()},
+    **{symbol: _comparison(function) for symbol, function in {
+        "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+        "==": operator.eq, "!=": operator.ne,
+    }.items()},
+    "&": lambda left, right: np.logical_and(_truth(left), _truth(right)),
+    "|": lambda left, right: np.logical_or(_truth(left), _truth(right)),
+    "!": lambda x: np.logical_not(_truth(x)),
+    "in": _is_in,
+    "not in": lambda x, values: np.logical_not(_is_in(x, values)),
+    "negative": _numeric(operator.neg, 1),
+    "ifelse": _ifelse,
+    "c": lambda *items: items,
+    "lookup": lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
+    "item": _item,
+}  # fmt: skip
+
+_UFUNCS = {
+    name: _numeric(function, function.nin)
+    for name, function in vars(np).items()
+    if isinstance(function, np.ufunc) and function.signature is None and function.nout == 1
+}
+_SHARED: dict[str, Any] = {
+    "mean": _statistic(np.mean),
+    "median": _statistic(np.median),
+    "sum": _statistic(np.sum),
+    "quantile": _statistic(np.quantile),
+    "min": _extreme("min", np.min),
+    "max": _extreme("max", np.max),
+    "std": _spread(np.std, 1),
+    "var": _spread(np.var, 1),
+    "abs": _UFUNCS["abs"],
+    "round": _round,
+    "clip": _clip,
+    "isin": _is_in,
+}
+_ELEMENTARY = "exp expm1 log1p log2 log10 sqrt sign floor ceil trunc minimum maximum sin cos tan"
+FUNCTIONS: dict[str, Any] = {
+    **{f"np.{name}": function for name, function in (_UFUNCS | _SHARED).items()},
+    **{name: _UFUNCS[name] for name in f"{_ELEMENTARY} tanh atan asinh arctan arcsinh".split()},
+    **_SHARED,
+    **dict.fromkeys(["ifelse", "where", "np.where"], _ifelse),
+    **dict.fromkeys(["as.numeric", "float"], number),
+    **dict.fromkeys(["as.integer", "int"], _UFUNCS["trunc"]),
+    **dict.fromkeys(["plogis", "expit"], _special("expit")),
+    "I": lambda x: x,
+    "c": OPERATORS["c"],
+    "log": _log,
+    "ceiling": _UFUNCS["ceil"],
+    "pmin": lambda *args: reduce(np.minimum, map(number, args)),
+    "pmax": lambda *args: reduce(np.maximum, map(number, args)),
+    "between": _between,
+    "cut": _cut,
+    "qlogis": _special("logit"),
+    "pnorm": _special("ndtr"),
+    "qnorm": _special("ndtri"),
+    "sd": _SHARED["std"],
+    "center": _rescaling(lambda x: _moments(x, rescale=False)),
+    "standardize": _rescaling(_moments),
+    "scale": _rescaling(lambda x, center=True, scale=True: _moments(x, center, scale, ddof=1)),
+    "np.std": _spread(np.std, 0),
+    "np.var": _spread(np.var, 0),
+    "np.percentile": _statistic(np.percentile),
+    "np.interp": lambda x, xp, fp: np.interp(number(x), xp, fp),
+    "np.select": lambda tests, values, default=0: np.select(
+        list(map(_truth, tests)), list(map(single, values)), single(default)
+    ),
+}
+METHODS: dict[str, Any] = {
+    **_SHARED,
+    "between": _between,
+    "map": _map,
+    "astype": _as_type,
+    "pow": OPERATORS["^"],
+    **{f"str.{name}": _text_method(name) for name in
+       ("contains", "startswith", "endswith", "lower", "upper", "strip", "len")},
+    **{f"dt.{name}": _date_part(name) for name in
+       ("year", "quarter", "month", "day", "dayofweek", "dayofyear", "hour", "days")},
+}  # fmt: skip
+
+_USE_LAG = "Use lag(x, k) or diff(x, k), with time=."
+NOT_OFFERED = {
+    **dict.fromkeys(
+        ["shift", "rolling", "expanding", "ewm", "diff", "pct_change", "cumsum", "np.diff"],
+        f"it would jump over dropped rows and across folds. {_USE_LAG}",
+    ),
+    **dict.fromkeys(
+        ["is.na", "isna", "isnull", "notna", "fillna", "np.isnan"],
+        "rows with a missing value are set aside first. Fill or flag them in the data.",
+    ),
+    "offset": 'a rule has no offset term. To shrink toward a logit, use anchor="logit".',
+}
+del FUNCTIONS["np.isnan"]

@@ -1,0 +1,54 @@
+"""The columns that a fit reads, cleaned, with one mask for missing values."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.binding import no_such_column
+from musvmstat.expressions.columns import ColumnType, clean, first_rows, is_categorical, raw_column
+
+
+class Table:
+    """Cleans each column of `data` when it is first asked for."""
+
+    def __init__(self, data: pd.DataFrame, types: Mapping[str, ColumnType] | None = None) -> None:
+        self.data, self.known_types = data, types or {}
+        self.values: dict[str, Any] = {}
+        self.missing: dict[str, Array] = {}
+        self.types: dict[str, ColumnType] = {}
+
+    def add(self, name: str, column: pd.Series) -> None:
+        values, self.missing[name], kind = clean(column.rename(name), self.known_types.get(name))
+        self.values[name], self.types[name] = values, ColumnType(kind)
+        if is_categorical(values):
+            self.types[name] = ColumnType(kind, tuple(values.categories.tolist()), values.ordered)
+
+    def complete(self, names: Iterable[str]) -> Array:
+        """Which rows have all of these columns."""
+        incomplete = np.zeros(len(self.data), bool)
+        for name in names:
+            if name not in self.values:
+                if name not in self.data.columns:
+                    raise no_such_column(name, self.data.columns.tolist(), ", which is needed")
+                self.add(name, raw_column(self.data, name))
+            incomplete |= self.missing[name]
+        return ~incomplete
+
+    def frame(self, names: Iterable[str], rows: Array) -> pd.DataFrame:
+        """A copy of some rows, so that later changes to the user's data cannot reach a fit."""
+        everything = rows.all()
+        index = self.data.index if everything else self.data.index[rows]
+        columns = {}
+        for name in names:
+            values = self.values[name].copy() if everything else self.values[name][rows]
+            if self.types[name].kind == "number" and (infinite := np.isinf(values)).any():
+                raise InputError(
+                    f"Column '{name}' is infinite in {first_rows(index, infinite)}. "
+                    "Correct those values, or mark them as missing."
+                )
+            columns[name] = values
+        return pd.DataFrame(columns, index=index, copy=False)

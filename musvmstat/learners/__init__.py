@@ -1,0 +1,1 @@
+"""Wrappers that tune or localize any estimator, knowing none by name."""

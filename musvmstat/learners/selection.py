@@ -1,0 +1,39 @@
+"""Choosing among cross-validated candidates, which come simplest first."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.averages import average
+from musvmstat.core.sample import Sample
+
+Select = Literal["best", "1se"]
+
+# Equal payoffs summed in another order differ by about this much, relative to their size.
+_TIE = 1e-12
+
+
+class Choice(NamedTuple):
+    best: int
+    one_se: int
+    chosen: int
+
+
+def summarize(payoffs: Array, sample: Sample) -> tuple[Array, Array]:
+    """The mean and standard error of each candidate's held-out payoffs."""
+    mean, se, _ = np.array([average(row, sample) for row in payoffs]).T
+    return mean, se
+
+
+def choose(payoffs: Array, sample: Sample, select: Select, *, incumbent: bool) -> Choice:
+    """An `incumbent` first candidate stays unless the choice beats it by a paired standard error."""
+    mean, se = summarize(payoffs, sample)
+    tie = _TIE * np.nanmax(np.abs(payoffs[0]))
+    best = int(np.argmax(mean >= mean.max() - tie))
+    one_se = int(np.argmax(mean >= mean[best] - np.nan_to_num(se[best]) - tie))
+    chosen = one_se if select == "1se" else best
+    if incumbent:
+        lead = average(payoffs[chosen] - payoffs[0], sample)
+        chosen = chosen if lead.mean > lead.se + tie else 0
+    return Choice(best, one_se, chosen)

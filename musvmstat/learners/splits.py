@@ -1,0 +1,92 @@
+"""The one splitter, for tuning and for forward validation.
+
+A set of splits is a matrix of roles: a row for each row of the sample, a column for each split.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.parallel import generator
+from musvmstat.core.sample import Sample
+
+UNUSED, TRAIN, TEST = np.int8(0), np.int8(1), np.int8(2)
+FIRST_TRAINING_SHARE = 0.3
+_FOLD_STREAM = 0
+
+
+@dataclass(frozen=True)
+class Splitter:
+    count: int = 10
+    horizon: int = 1
+
+    def roles(self, sample: Sample, seed: int) -> Array:
+        """The user's splits, else backward-looking ones in time, else random stratified folds.
+
+        Rows of zero weight play no part, and a split without training or test rows is left out.
+        """
+        counted = sample.weights > 0
+        part = sample if counted.all() else sample.take(counted)
+        if part.folds is not None:
+            drawn = part.folds
+        elif part.periods is not None:
+            drawn = self._backward(part.periods)
+        else:
+            drawn = roles_from_labels(self._deal(part, generator(seed, _FOLD_STREAM)))
+        drawn = drawn[:, (drawn == TRAIN).any(axis=0) & (drawn == TEST).any(axis=0)]
+        if not drawn.size:
+            raise InputError(
+                f"Cannot cross-validate these {len(part):,} rows: no split has rows both to fit "
+                "and to score. Use more rows, clusters or periods, or a shorter horizon."
+            )
+        roles = np.zeros((len(sample), drawn.shape[1]), dtype=np.int8)
+        roles[counted] = drawn
+        return roles
+
+    def _backward(self, periods: Array) -> Array:
+        times = np.unique(periods)
+        later = times[int(np.ceil(FIRST_TRAINING_SHARE * len(times))) :]
+        starts = [block[0] for block in np.array_split(later, self.count) if len(block)]
+        return forward_roles(periods, np.array(starts), self.horizon)
+
+    def _deal(self, sample: Sample, rng: np.random.Generator) -> Array:
+        """Fold labels, dealt like cards to rows or clusters sorted so that folds are alike."""
+        if sample.clusters is None:
+            unit, keys = np.arange(len(sample)), [sample.y]
+        else:
+            unit = np.unique(sample.clusters, return_inverse=True)[1]
+            keys = [np.bincount(unit, sample.y), np.bincount(unit)]
+        order = np.lexsort([rng.random(len(keys[0])), *keys])
+        # Each round has its own order, so that no fold always gets the larger of a round.
+        rounds = np.tile(np.arange(min(self.count, len(order))), (len(order) // self.count + 1, 1))
+        labels = np.empty(len(order), dtype=int)
+        if sample.clusters is not None or sample.payoffs is None:
+            rounds = rng.permuted(rounds, axis=1)
+        labels[order] = rounds.ravel()[: len(order)]
+        return labels[unit]
+
+
+def roles_from_labels(labels: Array) -> Array:
+    return np.where(labels[:, None] == np.unique(labels), TEST, TRAIN)
+
+
+def forward_roles(periods: Array, starts: Array, horizon: int, window: int | None = None) -> Array:
+    """A split for each start, which scores the periods up to the next one.
+
+    It trains on the outcomes known by then: those at least `horizon` periods before the start,
+    and only the last `window` periods of them if that is given.
+    """
+    t = periods[:, None]
+    known = t <= starts - horizon
+    if window is not None:
+        known &= t > starts - horizon - window
+    scored = (t >= starts) & (t < np.append(starts[1:], np.inf))
+    return np.where(scored, TEST, np.where(known, TRAIN, UNUSED))
+
+
+def pairs(roles: Array) -> Iterator[tuple[Array, Array]]:
+    """The positions of each split's training rows and test rows."""
+    return ((np.flatnonzero(role == TRAIN), np.flatnonzero(role == TEST)) for role in roles.T)

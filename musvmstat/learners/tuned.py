@@ -1,0 +1,104 @@
+"""Cross-validation: score every candidate on held-out rows, choose one, and refit it on all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.parallel import Execution, parallel_map
+from musvmstat.core.rules import Corrected, Expansion, Rule, score_all
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Decision, Target
+from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
+from musvmstat.learners.selection import Select, choose, summarize
+from musvmstat.learners.splits import TEST, Splitter, pairs
+
+
+@dataclass(frozen=True)
+class Tuned:
+    inner: Estimator
+    target: Target
+    splitter: Splitter
+    select: Select = "best"
+    by_accuracy: bool = False  # as Sun tunes the L1- and L2-SVM
+
+    def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
+        candidates = self.inner.grid(sample)
+        tuning = self._tune(sample, candidates, seed, execution) if len(candidates) > 1 else None
+        setting = candidates[tuning.chosen if tuning else 0]
+        return Learnt(self.inner.path(sample, [setting], final=True)[0], setting, tuning)
+
+    def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
+        return (learnt.tuning or self._tune(sample, [learnt.setting], seed, execution)).held_out
+
+    def _tune(
+        self, sample: Sample, candidates: list[Setting], seed: int, execution: Execution
+    ) -> Tuning:
+        roles = self.splitter.roles(sample, seed)
+        targets = [self.target, Decision("equal")] if self.by_accuracy else [self.target]
+        payoffs, uncertified = cross_validate(
+            self.inner, candidates, targets, sample, roles, execution
+        )
+        # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
+        incumbent = candidates[0].get("mu") == np.inf
+        choice = choose(payoffs[-1], sample, self.select, incumbent=incumbent)
+        return Tuning(
+            tuple(candidates),
+            *summarize(payoffs[0], sample),
+            summarize(payoffs[-1], sample)[0] if self.by_accuracy else None,
+            *choice,
+            self.select,
+            HeldOut(roles, payoffs[0, choice.chosen].copy()),
+            uncertified,
+        )
+
+
+def cross_validate(
+    estimator: Estimator,
+    candidates: Sequence[Setting],
+    targets: Sequence[Target],
+    sample: Sample,
+    roles: Array,
+    execution: Execution,
+) -> tuple[Array, int]:
+    """Held-out payoffs by target, candidate and row, and how many fits missed their tolerance.
+
+    A row that several splits hold out gets their average, and one that none does gets NaN.
+    """
+    results = parallel_map(
+        partial(_score_fold, estimator, candidates, targets),
+        ((sample.take(train), sample.take(test)) for train, test in pairs(roles)),
+        count=roles.shape[1],
+        execution=execution,
+        workers=estimator.workers(sample),
+        label="Cross-validating",
+    )
+    total, uncertified = np.zeros((len(targets), len(candidates), len(sample))), 0
+    for (payoffs, missed), (_, test) in zip(results, pairs(roles), strict=True):
+        total[..., test] += payoffs
+        uncertified += missed
+    times = (roles == TEST).sum(axis=1)
+    total /= np.where(times > 0, times, np.nan)
+    return total, uncertified
+
+
+def _score_fold(
+    estimator: Estimator,
+    candidates: Sequence[Setting],
+    targets: Sequence[Target],
+    fold: tuple[Sample, Sample],
+) -> tuple[Array, int]:
+    train, test = fold
+    rules = estimator.path(train, candidates, final=False)
+    scores = score_all(rules, test)
+    if test.offset is not None:
+        scores += test.offset
+    return np.array([target.payoff(scores, test) for target in targets]), sum(map(_missed, rules))
+
+
+def _missed(rule: Rule) -> bool:
+    rule = rule.correction if isinstance(rule, Corrected) else rule
+    return isinstance(rule, Expansion) and not rule.certificate.converged

@@ -1,0 +1,60 @@
+"""Saving and loading a `Study`. docs/saved-fits.md describes the file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from musvmstat.core.errors import InputError
+from musvmstat.core.files import PathLike, write_atomically
+from musvmstat.storage.classes import CLASSES
+from musvmstat.storage.codec import Functions, Reader, Writer
+from musvmstat.storage.container import Container, pack
+from musvmstat.training.study import Study
+
+
+def save(study: Study, path: PathLike) -> Path:
+    with _explained("Cannot save the fit", "it would not load again"):
+        writer = Writer(CLASSES)
+        tree = writer.encode(study)
+        # What could not be loaded is refused now, while the user still has the fit.
+        Reader(CLASSES, writer.arrays.__getitem__, writer.functions).decode(tree)
+        content = pack({"functions": sorted(writer.functions), "study": tree}, writer.arrays)
+    return write_atomically(path, content)
+
+
+def load(path: PathLike, functions: Functions | None = None) -> Study:
+    with (
+        _explained(f"Cannot load {path}", "its content is not that of a saved fit"),
+        Path(path).expanduser().open("rb") as file,
+    ):
+        container = Container(file)
+        given = _functions(container.manifest["functions"], functions)
+        study = Reader(CLASSES, container.array, given).decode(container.manifest["study"])
+        if not isinstance(study, Study):
+            raise TypeError("no study at its root")
+    return study
+
+
+def _functions(needed: list[str], given: Functions | None) -> Functions:
+    given = {} if given is None else given
+    if not isinstance(given, Mapping) or not all(map(callable, given.values())):
+        raise InputError(f"functions= must be a dict from names to functions; got {given!r}.")
+    if absent := [name for name in needed if name not in given]:
+        example = ", ".join(f"{name!r}: ..." for name in absent)
+        raise InputError(
+            "it uses functions of your own, and a saved fit holds only their names. In Python, "
+            f"pass them again: load_fit(path, functions={{{example}}})."
+        )
+    return given
+
+
+@contextmanager
+def _explained(action: str, otherwise: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{action}: {error}") from error.__cause__
+    except OSError as error:
+        raise InputError(f"{action}: {error.strerror or error}.") from error
+    except Exception as error:  # a malformed tree can fail in any constructor, in any way
+        raise InputError(f"{action}: {otherwise} ({error!r:.200}).") from error

@@ -1,0 +1,1 @@
+"""The one way from a recipe and rows to a model."""

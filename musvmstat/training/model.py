@@ -1,0 +1,64 @@
+"""The recipe for a fit, the model that it yields, and `train`, which leads from one to the other."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.parallel import SERIAL, Execution, one_blas_thread
+from musvmstat.core.rules import Rule
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Target
+from musvmstat.inputs.encoder import Encoder
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema
+from musvmstat.learners.protocol import Learner, Learnt
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    schema: Schema
+    target: Target
+    learner: Learner
+    seed: int
+    horizon: int = 1
+    folds: Array | None = None  # the user's own splits, as roles of the rows to be fitted
+
+    @property
+    def estimator(self) -> Any:
+        """The method itself, inside every wrapper."""
+        part: Any = self.learner
+        while hasattr(part, "inner"):
+            part = part.inner
+        return part
+
+    def take(self, positions: Array) -> "Spec":
+        """The recipe for `rows.take(positions)`."""
+        return self if self.folds is None else replace(self, folds=self.folds[positions])
+
+    def sample(self, encoder: Encoder, rows: Rows) -> Sample:
+        return replace(encoder.encode(rows), folds=self.folds)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """All that `predict` needs, and the record of how it was chosen."""
+
+    encoder: Encoder
+    target: Target
+    learnt: Learnt
+
+    @property
+    def rule(self) -> Rule:
+        return self.learnt.rule
+
+    def predict(self, sample: Sample) -> Array:
+        return self.target.predict(self.rule.score(sample), sample)
+
+
+def train(spec: Spec, rows: Rows, execution: Execution = SERIAL) -> Model:
+    """Learn everything from these rows alone: formula state, scaling, tuning and the rule."""
+    counted = rows if rows.weights.all() else rows.take(rows.weights.nonzero()[0])
+    encoder = Encoder.learn(spec.schema, counted)
+    with one_blas_thread():
+        learnt = spec.learner.learn(spec.sample(encoder, rows), spec.seed, execution)
+    return Model(encoder, spec.target, learnt)

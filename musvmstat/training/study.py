@@ -1,0 +1,153 @@
+"""A finished fit with its rows: what inference, output and storage work from."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError, NotApplicableError
+from musvmstat.core.parallel import Execution
+from musvmstat.core.rules import Corrected, Expansion, Rule, Threshold
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Decision
+from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.protocol import Setting
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema
+from musvmstat.learners.protocol import HeldOut, Tuning
+from musvmstat.learners.tuned import cross_validate
+from musvmstat.training.model import Model, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A public function's name and its arguments but the data, in forms that can be saved."""
+
+    function: str
+    arguments: dict[str, Any]
+    explicit: tuple[str, ...]  # the arguments that differ from their defaults
+    versions: dict[str, str]  # of the packages that made the fit
+
+
+class Part(NamedTuple):
+    """One solved problem: the whole fit, or one of its regions."""
+
+    positions: Array  # of its rows in the study's sample
+    sample: Sample  # those rows, with the anchor's score as their offset
+    rule: Expansion  # without the anchor
+    setting: Setting
+
+    def scores(self) -> Array:
+        own = self.rule.score(self.sample)
+        return own if self.sample.offset is None else own + self.sample.offset
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    spec: Spec
+    model: Model
+    rows: Rows
+    call: Call
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Without the cached properties, which can be many times larger.
+        return Study, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def schema(self) -> Schema:
+        return self.spec.schema
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return self.model.learnt.tuning
+
+    @property
+    def execution(self) -> Execution:
+        return Execution(self.call.arguments["n_jobs"], self.call.arguments["progress"])
+
+    @property
+    def is_decision(self) -> bool:
+        return isinstance(self.spec.target, Decision)
+
+    @property
+    def anchor(self) -> Rule | None:
+        return self.model.rule.anchor if isinstance(self.model.rule, Corrected) else None
+
+    @property
+    def own_rule(self) -> Rule:
+        """The rule without its anchor; for a logit, its index."""
+        rule = self.model.rule
+        if isinstance(rule, Corrected):
+            return rule.correction
+        return rule.index if isinstance(rule, Threshold) else rule
+
+    def refuse(self, member: str, reason: str) -> NotApplicableError:
+        return NotApplicableError(
+            f"`{member}` does not apply to this {self.call.function} fit: {reason}."
+        )
+
+    def machine(self, member: str) -> Machine:
+        """The support vector machine behind the fit, which `member` needs."""
+        if not isinstance(self.spec.estimator, Machine):
+            raise self.refuse(member, "it is not a support vector machine")
+        return self.spec.estimator
+
+    def require_decision(self, member: str) -> None:
+        if not self.is_decision:
+            raise self.refuse(member, "it predicts a quantile, not an action")
+
+    def read(self, data: Any, *, outcome: bool, weights: Any = None) -> tuple[Rows, Sample]:
+        """The complete rows of a frame or a file, and their arrays. None is the training data."""
+        if data is None:
+            return self.rows, self.sample
+        rows = self.schema.read(load_frame(data), outcome=outcome, weights=weights)
+        if outcome and not len(rows):
+            raise InputError("The new data has no complete row to score.")
+        return rows, self.model.encoder.encode(rows)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.spec.sample(self.model.encoder, self.rows)
+
+    @cached_property
+    def scores(self) -> Array:
+        return self.model.rule.score(self.sample)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        sample = self.sample
+        if self.anchor is not None:
+            sample = replace(sample, offset=self.anchor.score(sample))
+        assert isinstance(self.own_rule, Expansion)
+        return (Part(np.arange(len(sample)), sample, self.own_rule, self.model.learnt.setting),)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return self.spec.learner.held_out(
+            self.sample, self.model.learnt, self.spec.seed, self.execution
+        )
+
+    @cached_property
+    def held_out_logit(self) -> Array:
+        """What a logit on the formula's terms, cut at c(x), earned on the same folds."""
+        logit, sample = Likelihood(self.schema.has_intercept), self.sample
+        payoffs, _ = cross_validate(
+            logit, logit.grid(sample), [Decision()], sample, self.held_out.roles, self.execution
+        )
+        return payoffs[0, 0]
+
+
+def load_frame(data: Any) -> Any:
+    """A pandas frame, from a frame, a dict of columns or a file's path."""
+    import os
+
+    from musvmstat.inputs.frames import as_frame
+
+    if isinstance(data, str | os.PathLike):
+        from musvmstat.inputs.files import read_data
+
+        return read_data(data)
+    return as_frame(data)
