@@ -1,0 +1,49 @@
+"""The only classes that a saved fit may hold, under their tags in the file.
+
+Tags and field names are part of the file format. A class may move or be renamed, but its tag
+stays; a new field needs a default, which older files then get. See docs/saved-fits.md.
+"""
+
+from musvmstat.core import bases, kernels, rules, scaling, targets
+from musvmstat.estimators import anchored, likelihood, machine
+from musvmstat.expressions import binding, columns, scope
+from musvmstat.learners import protocol, splits, tuned
+from musvmstat.training import model, study
+from musvmstat.utility import Payoffs, Utility
+
+CLASSES: dict[str, type] = {
+    # The whole
+    "Study": study.Study,
+    "Call": study.Call,
+    "Spec": model.Spec,
+    "Model": model.Model,
+    # Formulas, payoffs and rows
+    "Expression": binding.Expression,
+    "Captured": scope.Captured,
+    "Lookup": scope.Lookup,
+    "ColumnType": columns.ColumnType,
+    "Utility": Utility,
+    "Payoffs": Payoffs,
+    # Targets, estimators and learners
+    "Decision": targets.Decision,
+    "Quantile": targets.Quantile,
+    "Machine": machine.Machine,
+    "Scales": machine.Scales,
+    "Likelihood": likelihood.Likelihood,
+    "Anchored": anchored.Anchored,
+    "Tuned": tuned.Tuned,
+    "Splitter": splits.Splitter,
+    "Learnt": protocol.Learnt,
+    "Tuning": protocol.Tuning,
+    "HeldOut": protocol.HeldOut,
+    # Rules
+    "Expansion": rules.Expansion,
+    "Threshold": rules.Threshold,
+    "Corrected": rules.Corrected,
+    "Certificate": rules.Certificate,
+    "SeriesBasis": bases.SeriesBasis,
+    "KernelBasis": bases.KernelBasis,
+    "Gaussian": kernels.Gaussian,
+    "UserKernel": kernels.UserKernel,
+    "Scaling": scaling.Scaling,
+}
