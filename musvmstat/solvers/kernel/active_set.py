@@ -20,10 +20,13 @@ from musvmstat.solvers.kernel.compiled import (
 )
 
 FLOAT_ROWS, INTEGER_ROWS = 6, 3  # of the work arrays
+_WORTH_ENTERING = 0.3  # of the worst violation
 
 
 @compiled
-def _append(Q: Array, z: Array, shift: float, R: Array, free: Array, m: int, j: int, column: Array) -> None:
+def _append(
+    Q: Array, z: Array, shift: float, R: Array, free: Array, m: int, j: int, column: Array
+) -> None:
     """Make row j the m-th free row, leaving R's new column in `column` too."""
     q = Q[j]
     for k in range(m):
@@ -82,14 +85,20 @@ def active_set(
     most_free: int,
     floats: Array,
     integers: Array,
-    P0, PD, TH,
 ) -> tuple[bool, int, float]:
     """Improve a and h in place, until more than `most_free` rows are free or a chunk is spent.
 
     Returns whether no violation exceeds `tolerance`, the number of free rows, and the work done.
     """
     n = len(a)
-    y, w, step, column, before, moved = floats[0], floats[1], floats[2], floats[3], floats[4], floats[5]
+    y, w, step, column, before, moved = (
+        floats[0],
+        floats[1],
+        floats[2],
+        floats[3],
+        floats[4],
+        floats[5],
+    )
     is_free, touched, keys = integers[0], integers[1], integers[2]
     work = 0.0
 
@@ -163,14 +172,20 @@ def active_set(
             for k in range(candidates):
                 if keys[k] > keys[best]:
                     best = k
-            if candidates == 0 or keys[best] < key(max(tolerance, TH * worst), 0) or work > CHUNK:
+            if (
+                candidates == 0
+                or keys[best] < key(max(tolerance, _WORTH_ENTERING * worst), 0)
+                or work > CHUNK
+            ):
                 break
             j, keys[best] = index_of(keys[best]), NO_KEY
             q, excess = Q[j], h[j] - level
             for k in range(n_touched):
                 i = touched[k]
                 excess -= (q[i] + z[j] * z[i]) * (a[i] - before[k])
-            stationary = _violation(excess, a[j], lo[j], hi[j]) <= max(tolerance, TH * worst)
+            stationary = _violation(excess, a[j], lo[j], hi[j]) <= max(
+                tolerance, _WORTH_ENTERING * worst
+            )
             if not stationary:
                 _append(Q, z, shift, R, free, m, j, column)
                 wy = ww = 0.0
@@ -186,7 +201,7 @@ def active_set(
             moved[k] = a[touched[k]] - before[k]
         subtract_product(Q, z, touched, moved, n_touched, h)
         work += n * (n_touched + 4)
-        candidates = min(P0 + m // PD, n, len(R) - m if len(R) < n else n)
+        candidates = min(4 + m // 4, n, len(R) - m if len(R) < n else n)
         _price(h, level, a, lo, hi, is_free, keys[:candidates])
         top = NO_KEY
         for k in range(candidates):

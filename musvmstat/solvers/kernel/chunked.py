@@ -10,8 +10,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.solvers.kernel.dense import Dense
 from musvmstat.solvers.kernel.gram import Gram
 
-import os
-_VIOLATORS = int(os.environ.get("VI", 500))  # of each sign, at least
+_VIOLATORS = 500  # of each sign, at least
 _MAX_ROUNDS = 500
 _ROUND_REDUCTION = 0.01
 
@@ -48,7 +47,9 @@ class Chunked:
             rows = np.flatnonzero(chosen)
             part, change = a[rows], np.zeros(len(a))
             aim = max(tolerance, _ROUND_REDUCTION * violation)
-            Dense(self.gram, rows, self.lo[rows], self.hi[rows]).improve(z[rows], part, h[rows], aim)
+            Dense(self.gram, rows, self.lo[rows], self.hi[rows]).improve(
+                z[rows], part, h[rows], aim
+            )
             change[rows], a[rows] = part - a[rows], part
             if not change.any():
                 return

@@ -63,7 +63,9 @@ def subtract_rows(Q: Array, rows: Array, weights: Array, count: int, out: Array)
 
 
 @compiled
-def subtract_product(Q: Array, z: Array, rows: Array, weights: Array, count: int, out: Array) -> None:
+def subtract_product(
+    Q: Array, z: Array, rows: Array, weights: Array, count: int, out: Array
+) -> None:
     """As `subtract_rows`, for Q + zz'."""
     subtract_rows(Q, rows, weights, count, out)
     pull = 0.0

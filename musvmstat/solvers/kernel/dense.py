@@ -17,22 +17,21 @@ from musvmstat.solvers.kernel.compiled import CHUNK, multiply
 from musvmstat.solvers.kernel.gram import Gram
 from musvmstat.solvers.kernel.smo import count_inside, smo
 
-import os
-_FEW_FREE = int(os.environ.get("FF", 60))
-SB = float(os.environ.get("SB", 0.01)); GR = float(os.environ.get("GR", 1.5)); SC = float(os.environ.get("SC", 0.2));S2 = float(os.environ.get("S2", 0))
-_PANEL = int(os.environ.get("PA", 48))
+_FEW_FREE = 60
+_GROWTH = 1.5
+# In SMO's passes over one row: the active set's cost to start, per m^3, and to move a row to or
+# from a bound, per m^2.
+_START_COST, _CHANGE_COST = 0.01, 0.2
+_PANEL = 48
 _WORK_LIMIT = 200  # times n^3, in one call
-P0,PD,TH,AL=4,4,.3,1
-STATS = [0, 0]
 
 
 class Dense:
     def __init__(self, gram: Gram, rows: Array, lo: Array, hi: Array) -> None:
         n = len(rows)
-        buf = np.empty(n*n+8); o = (-buf.ctypes.data//8)%8 if AL else 1
-        self.Q = buf[o:o+n*n].reshape(n,n)
+        self.Q = gram.square(rows)
         self.lo, self.hi = lo, hi
-        self.diagonal = gram.square(rows, self.Q).diagonal().copy()
+        self.diagonal = self.Q.diagonal().copy()
         self.shift = float(self.diagonal.sum()) / n or 1.0
         self.free, self.m, self.factored_z = np.empty(n, np.int64), 0, lo
         self.scratch = np.empty((FLOAT_ROWS, 2 * n)), np.empty((INTEGER_ROWS, 2 * n), np.int64)
@@ -68,9 +67,8 @@ class Dense:
                 self._factor(z, a)
             done, self.m, work = active_set(
                 self.Q, z, self.shift, self.lo, self.hi, a, h, tolerance,
-                self.R, self.free, self.m, self.most_free, *self.scratch, P0, PD, TH
+                self.R, self.free, self.m, self.most_free, *self.scratch,
             )  # fmt: skip
-            STATS[0] += work
             if done:
                 return
             work_left -= work
@@ -88,9 +86,8 @@ class Dense:
             spent += steps
             before, side = side, (a == self.hi).view(np.int8) - (a == self.lo)
             m, changes = n - np.count_nonzero(side), np.count_nonzero(side != before)
-            if spent * n > SB * m**3 + S2 * m * m and steps * n > SC * changes * m * m:
-                self._allow(max(int(GR * m), _FEW_FREE))
-                STATS[1] += spent
+            if spent * n > _START_COST * m**3 and steps * n > _CHANGE_COST * changes * m * m:
+                self._allow(max(int(_GROWTH * m), _FEW_FREE))
                 return False
 
     def _factor(self, z: Array, a: Array) -> None:

@@ -4,6 +4,7 @@ Multiplied by mu it reads  min a'Qa / 2 - mu r'a,  so only the linear term moves
 solution is a feasible start for the next.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +16,8 @@ from musvmstat.solvers.kernel.dense import Dense
 from musvmstat.solvers.kernel.gram import Gram
 from musvmstat.solvers.problem import Problem
 
-import os
-_DENSE_ROWS = int(os.environ.get("DR", 2500))
-T0 = float(os.environ.get("T0", 4))
+_DENSE_ROWS = 2500
+_FIRST_TOLERANCE = 4.0  # times one that surely certifies: few rows violate as much as the worst
 _MAX_ROUNDS = 40
 _PATIENCE = 3
 _EPS = float(np.finfo(float).eps)
@@ -71,9 +71,12 @@ class Dual:
     def start(self, mu: float, previous: Point) -> Point:
         """Keep the multipliers, and so which rows are at bounds; or keep the fitted function."""
         a, t = previous.a, mu / previous.mu
-        if t < 1 and (previous.gap * previous.unit >= 0.5 * (previous.objective - previous.square / (2 * previous.mu)) or self.method.prefers_smo(a)):
-            if (1 + t) * previous.square / 2 > mu * (self.r @ a):
-                return self.point(mu, t * a, t * previous.Ka)
+        loss = previous.objective - previous.square / (2 * previous.mu)
+        interpolates = previous.gap * previous.unit >= loss / 2
+        scaling_gains = t < 1 and (1 + t) * previous.square / 2 > mu * (self.r @ a)
+        # Scaling frees every row that was at a bound, which only SMO does not mind.
+        if scaling_gains and (interpolates or self.method.prefers_smo(a)):
+            return self.point(mu, t * a, t * previous.Ka)
         return self.point(mu, a, previous.Ka)
 
     def solve(self, start: Point, gap: float, worst: float) -> Point:
@@ -83,9 +86,9 @@ class Dual:
         for _ in range(_MAX_ROUNDS):
             if point.gap <= gap and point.worst <= worst:
                 return point
-            optimum = max(point.unit * (1 - point.gap), self.guess(point))
-            wanted = min(T0 * gap * optimum / self.weight, worst / 2, tolerance / 4, point.worst / 4)
-            noise = 4 * _EPS * (self.size + self.method_noise(point))
+            enough = _FIRST_TOLERANCE * gap * self._guess_optimum(point) / self.weight
+            wanted = min(enough, worst / 2, tolerance / 4, point.worst / 4)
+            noise = 4 * _EPS * (self.size + self.gram.scale * math.sqrt(point.a @ point.a) / mu)
             tolerance = max(wanted, noise)
             a = point.a.copy()
             self.method.improve(self.z, a, mu * self.r - point.Qa, mu * tolerance)
@@ -97,8 +100,6 @@ class Dual:
                 break
         return best
 
-    def guess(self, point):
-        return min(point.unit, self.size * self.weight) / 4 if point.gap > 0.01 else 0
-
-    def method_noise(self, point):
-        return self.gram.scale * float(np.sqrt(point.a @ point.a)) / point.mu
+    def _guess_optimum(self, point: Point) -> float:
+        """The dual's value, but not far below the primal's or the zero function's."""
+        return max(point.unit * (1 - point.gap), min(point.unit, self.size * self.weight) / 4)

@@ -23,7 +23,7 @@ def by_quadprog(dual: Dual, point: Point, gap: float, worst: float) -> Point | N
     m = len(rows)
     if m < 2:
         return None
-    G = dual.gram.square(rows, np.empty((m, m))) + np.outer(dual.z[rows], dual.z[rows])
+    G = dual.gram.square(rows) + np.outer(dual.z[rows], dual.z[rows])
     scale = G.diagonal().max() or 1.0
     h = (point.mu * dual.r - point.Qa)[rows]
     h = (h - h.mean()) / scale

@@ -29,8 +29,9 @@ class Gram:
     def __len__(self) -> int:
         return len(self.left)
 
-    def square(self, rows: Array, out: Array) -> Array:
-        """Fill `out` with K[rows][:, rows], for increasing rows."""
+    def square(self, rows: Array) -> Array:
+        """K[rows][:, rows], for increasing rows."""
+        out = np.empty((len(rows), len(rows)))
         columns, step = self.right[rows].T.copy(), _BLOCK_CELLS // len(rows) + 1
         for start in range(0, len(rows), step):
             self._fill(rows[start : start + step], columns, rows[-1], out[start : start + step])

@@ -19,8 +19,7 @@ from musvmstat.solvers.kernel.gram import Gram
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Problem, Solution
 
 _ON_MARGIN = 1e-9  # of the mean |r|: how exact a final rule's residuals are
-import os
-_STRIDE = float(os.environ.get("ST", 8))  # the largest ratio of one mu to the next
+_STRIDE = 8.0  # the largest ratio of one mu to the next
 _WAYPOINT_GAP = 1e-3
 
 
@@ -67,9 +66,12 @@ class _Path:
 
     def solution(self, mu: float, final: bool) -> Solution:
         while self.point.mu > _STRIDE * mu:
-            self.point = self.dual.solve(self.dual.start(self.point.mu / _STRIDE, self.point), _WAYPOINT_GAP, np.inf)
+            start = self.dual.start(self.point.mu / _STRIDE, self.point)
+            self.point = self.dual.solve(start, _WAYPOINT_GAP, np.inf)
         self.point = self.dual.start(mu, self.point)
-        gap, worst = (FINAL_GAP / 100, _ON_MARGIN * self.dual.size) if final else (TUNING_GAP, np.inf)
+        gap, worst = (
+            (FINAL_GAP / 100, _ON_MARGIN * self.dual.size) if final else (TUNING_GAP, np.inf)
+        )
         best = self._on_this_side(gap, worst, final)
         if self.z is None:
             return best
