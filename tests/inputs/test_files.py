@@ -43,6 +43,8 @@ SPELLINGS = {
     "thousands commas": CLEAN.replace("1250.5", '"1,250.5"'),
     "currency": CLEAN.replace("1250.5", '"$1,250.50"').replace("-0", "-$0"),
     "minus sign": CLEAN.replace("-", "\u2212"),
+    "separate accents": CLEAN.replace("ö", "o\u0308"),
+    "no-break spaces": SEMICOLONS.replace(" ", "\u00a0").replace("1250", "1\u00a0250"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from musvmstat.core.errors import InputError
 from musvmstat.inputs.files.column import Column
 
-_GROUPING = " '\u2019\u00a0\u202f"
+_GROUPING = " '\u2019\u202f"
 _CURRENCY = "$€£¥"
 _OTHER_MARK = {".": ",", ",": "."}
 _INTEGER = r"[+-]?\d+"

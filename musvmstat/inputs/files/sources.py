@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections import Counter
@@ -55,7 +56,12 @@ def _text(file: Path, encoding: str | None) -> str:
             f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
             'Name its encoding, as in encoding="cp1250".'
         )
-    return str(decoded.best())
+    return _as_typed(str(decoded.best()))
+
+
+def _as_typed(text: str) -> str:
+    """Labels that look the same must be one category: compose accents, and use plain spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ")
 
 
 def _check_size(n_bytes: int) -> None:
@@ -112,7 +118,7 @@ def excel_rows(file: Path, sheet: str | None, decimal: str | None, skip: int) ->
     def text(value: object) -> str:
         if isinstance(value, float):
             return repr(value).replace(".", decimal or ".")
-        return "" if value is None else str(value)
+        return "" if value is None else _as_typed(str(value))
 
     with _damage_reported("Excel"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it drops
