@@ -7,6 +7,8 @@ MAX_DESIGN_CELLS = 500_000_000
 MAX_NESTING = 50
 MAX_QUADPROG_ROWS = 1_000
 MAX_KERNEL_ROWS = 25_000
+MAX_VOTES = 100_000_000
+MAX_HELD_OUT = 1_000_000_000  # rows times candidates, and rows times splits
 
 
 def check_design_size(n_rows: int, n_features: int, source: str) -> None:

@@ -38,6 +38,11 @@ class Rule:
         """Rules of one family share work when they are scored together."""
         return id(self)
 
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        """One for each problem that was solved for this rule, an anchor's apart."""
+        raise NotImplementedError
+
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         raise NotImplementedError
@@ -82,6 +87,10 @@ class Expansion(Rule):
     def family(self) -> Hashable:
         return id(self.basis), id(self.cutoff_scaling)
 
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return (self.certificate,)
+
     def z(self, sample: Sample) -> Array:
         if self.cutoff_scaling is None:
             return np.zeros(len(sample))
@@ -101,6 +110,10 @@ class Threshold(Rule):
 
     index: Expansion
     link: Link
+
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return self.index.certificates
 
     def probability(self, sample: Sample) -> Array:
         return (special.expit if self.link == "logit" else special.ndtr)(self.index.score(sample))
@@ -123,6 +136,10 @@ class Corrected(Rule):
     @property
     def family(self) -> Hashable:
         return id(self.anchor)
+
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return self.correction.certificates
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:

@@ -30,7 +30,9 @@ class Anchored:
         if self.anchor is None:
             return self._corrections(sample, settings, final)
         anchor = self.anchor.path(sample, self.anchor.grid(sample), final=final)[0]
-        corrections = self._corrections(replace(sample, offset=anchor.score(sample)), settings, final)
+        corrections = self._corrections(
+            replace(sample, offset=anchor.score(sample)), settings, final
+        )
         return [Corrected(anchor, correction) for correction in corrections]
 
     def workers(self, sample: Sample) -> Workers:

@@ -135,7 +135,9 @@ class Machine:
         if not self.standardize:
             return Scaling.identity(1)
         spread = _KERNEL_CUTOFF_SPREAD if self.kernel == "rbf" else 1.0
-        return Scaling.learn(-sample.cutoff[:, None], sample.weights, centred=centred, spread=spread)
+        return Scaling.learn(
+            -sample.cutoff[:, None], sample.weights, centred=centred, spread=spread
+        )
 
     def _problem(self, sample: Sample, scales: Scales, rho: float) -> Problem:
         r, lo, hi = self.loss.loss(sample, rho)

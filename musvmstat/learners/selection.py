@@ -9,6 +9,7 @@ from musvmstat.core.averages import average
 from musvmstat.core.sample import Sample
 
 Select = Literal["best", "1se"]
+RECOMMENDED: Select = "best"
 
 # Equal payoffs summed in another order differ by about this much, relative to their size.
 _TIE = 1e-12

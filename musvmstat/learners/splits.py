@@ -10,6 +10,7 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_HELD_OUT
 from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
 
@@ -69,8 +70,18 @@ class Splitter:
         return labels[unit]
 
 
+def check_split_count(n_rows: int, count: int) -> None:
+    if n_rows * count > MAX_HELD_OUT:
+        raise InputError(
+            f"{count:,} splits of {n_rows:,} rows are past the limit of {MAX_HELD_OUT:,} for their "
+            "product. Use fewer folds or longer steps."
+        )
+
+
 def roles_from_labels(labels: Array) -> Array:
-    return np.where(labels[:, None] == np.unique(labels), TEST, TRAIN)
+    folds = np.unique(labels)
+    check_split_count(len(labels), len(folds))
+    return np.where(labels[:, None] == folds, TEST, TRAIN)
 
 
 def forward_roles(periods: Array, starts: Array, horizon: int, window: int | None = None) -> Array:
@@ -79,6 +90,7 @@ def forward_roles(periods: Array, starts: Array, horizon: int, window: int | Non
     It trains on the outcomes known by then: those at least `horizon` periods before the start,
     and only the last `window` periods of them if that is given.
     """
+    check_split_count(len(periods), len(starts))
     t = periods[:, None]
     known = t <= starts - horizon
     if window is not None:

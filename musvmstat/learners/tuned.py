@@ -7,8 +7,10 @@ from functools import partial
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_HELD_OUT
 from musvmstat.core.parallel import Execution, parallel_map
-from musvmstat.core.rules import Corrected, Expansion, Rule, score_all
+from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision, Target
 from musvmstat.estimators.protocol import Estimator, Setting
@@ -37,6 +39,11 @@ class Tuned:
     def _tune(
         self, sample: Sample, candidates: list[Setting], seed: int, execution: Execution
     ) -> Tuning:
+        if len(candidates) * len(sample) > MAX_HELD_OUT:
+            raise InputError(
+                f"{len(candidates):,} candidates on {len(sample):,} rows are past the limit of "
+                f"{MAX_HELD_OUT:,} for their product. Try fewer values."
+            )
         roles = self.splitter.roles(sample, seed)
         targets = [self.target, Decision("equal")] if self.by_accuracy else [self.target]
         payoffs, uncertified = cross_validate(
@@ -96,9 +103,5 @@ def _score_fold(
     scores = score_all(rules, test)
     if test.offset is not None:
         scores += test.offset
-    return np.array([target.payoff(scores, test) for target in targets]), sum(map(_missed, rules))
-
-
-def _missed(rule: Rule) -> bool:
-    rule = rule.correction if isinstance(rule, Corrected) else rule
-    return isinstance(rule, Expansion) and not rule.certificate.converged
+    missed = sum(not certificate.converged for rule in rules for certificate in rule.certificates)
+    return np.array([target.payoff(scores, test) for target in targets]), missed

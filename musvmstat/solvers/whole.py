@@ -19,13 +19,17 @@ from musvmstat.solvers.working_set import proximal_step
 _STIFFNESS = (1e-5, 1e-3, 1e-8, 1e-3, 1e-10, 1e-6, 1e-2, 1e-8, 1e-4, 1.0)
 
 
-def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) -> list[Solution]:
-    """One solution for each mu, under the L2 penalty, with its true gap."""
-    if len(F) > MAX_QUADPROG_ROWS:
+def check_quadprog_rows(n_rows: int) -> None:
+    if n_rows > MAX_QUADPROG_ROWS:
         raise InputError(
             f'solver="quadprog" takes at most {MAX_QUADPROG_ROWS:,} rows, because its time grows '
-            f'with their cube; got {len(F):,}. Use solver="auto", which solves the same problem.'
+            f'with their cube; got {n_rows:,}. Use solver="auto", which solves the same problem.'
         )
+
+
+def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) -> list[Solution]:
+    """One solution for each mu, under the L2 penalty, with its true gap."""
+    check_quadprog_rows(len(F))
     design = Design(F, problem, "l2")
     solve = trivial_solution if design.is_trivial() else _solve
     return [solve(design, mu) for mu in mus]

@@ -22,6 +22,7 @@ class Spec:
     seed: int
     horizon: int = 1
     folds: Array | None = None  # the user's own splits, as roles of the rows to be fitted
+    fold_names: tuple[Any, ...] = ()  # the labels that the user gave them
 
     @property
     def estimator(self) -> Any:

@@ -1,5 +1,6 @@
 """A finished fit with its rows: what inference, output and storage work from."""
 
+import os
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,13 +9,14 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, NotApplicableError
-from musvmstat.core.parallel import Execution
+from musvmstat.core.parallel import Execution, one_blas_thread
 from musvmstat.core.rules import Corrected, Expansion, Rule, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.estimators.protocol import Setting
+from musvmstat.inputs.frames import as_frame
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import HeldOut, Tuning
@@ -30,6 +32,16 @@ class Call:
     arguments: dict[str, Any]
     explicit: tuple[str, ...]  # the arguments that differ from their defaults
     versions: dict[str, str]  # of the packages that made the fit
+
+
+@dataclass(frozen=True)
+class Unsaved:
+    """Stands in a `Call` for an argument that belongs to one data set, such as an array."""
+
+    description: str
+
+    def __repr__(self) -> str:
+        return f"<{self.description}>"
 
 
 class Part(NamedTuple):
@@ -79,10 +91,7 @@ class Study:
     @property
     def own_rule(self) -> Rule:
         """The rule without its anchor; for a logit, its index."""
-        rule = self.model.rule
-        if isinstance(rule, Corrected):
-            return rule.correction
-        return rule.index if isinstance(rule, Threshold) else rule
+        return _without_anchor(self.model.rule)
 
     def refuse(self, member: str, reason: str) -> NotApplicableError:
         return NotApplicableError(
@@ -118,11 +127,27 @@ class Study:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        sample = self.sample
-        if self.anchor is not None:
-            sample = replace(sample, offset=self.anchor.score(sample))
-        assert isinstance(self.own_rule, Expansion)
-        return (Part(np.arange(len(sample)), sample, self.own_rule, self.model.learnt.setting),)
+        return (self._whole(self.model.rule, self.model.learnt.setting),)
+
+    @cached_property
+    def path(self) -> tuple[Part, ...]:
+        """Every candidate of the search, fitted on all rows."""
+        assert self.tuning is not None
+        settings = self.tuning.candidates
+        with one_blas_thread():
+            rules = self.spec.learner.inner.path(self.sample, settings, final=True)
+        return tuple(map(self._whole, rules, settings))
+
+    @cached_property
+    def _offset_sample(self) -> Sample:
+        if self.anchor is None:
+            return self.sample
+        return replace(self.sample, offset=self.anchor.score(self.sample))
+
+    def _whole(self, rule: Rule, setting: Setting) -> Part:
+        own = _without_anchor(rule)
+        assert isinstance(own, Expansion)
+        return Part(np.arange(len(self.rows)), self._offset_sample, own, setting)
 
     @cached_property
     def held_out(self) -> HeldOut:
@@ -140,12 +165,14 @@ class Study:
         return payoffs[0, 0]
 
 
+def _without_anchor(rule: Rule) -> Rule:
+    if isinstance(rule, Corrected):
+        return rule.correction
+    return rule.index if isinstance(rule, Threshold) else rule
+
+
 def load_frame(data: Any) -> Any:
     """A pandas frame, from a frame, a dict of columns or a file's path."""
-    import os
-
-    from musvmstat.inputs.frames import as_frame
-
     if isinstance(data, str | os.PathLike):
         from musvmstat.inputs.files import read_data
 

@@ -1,0 +1,1 @@
+"""The public functions. Only they see keywords, which they turn into a `Spec`."""

@@ -1,0 +1,45 @@
+"""The cross-validated search, as tables."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.estimators.machine import Machine
+from musvmstat.learners.protocol import Tuning
+from musvmstat.learners.splits import TEST, TRAIN
+from musvmstat.output.views.predictions import on_all_rows
+from musvmstat.output.views.support import support_of
+from musvmstat.training.study import Study
+
+
+def tuning_of(study: Study, member: str = "cv") -> Tuning:
+    if study.tuning is None:
+        raise study.refuse(member, "nothing was tuned; give a sequence of values to try")
+    return study.tuning
+
+
+def cv_table(study: Study) -> pd.DataFrame:
+    """A row a candidate, simplest first."""
+    tuning, machine = tuning_of(study), study.spec.estimator
+    settings = pd.DataFrame(list(tuning.candidates))
+    shown = [name for name in ("mu", "tau", "degree", "rho") if name in settings]
+    table = settings[[name for name in shown if name in ("mu", "tau", *tuning.varied)]].copy()
+    table["mean_utility"], table["se"] = tuning.mean, tuning.se
+    if tuning.accuracy is not None:
+        table["accuracy"] = tuning.accuracy
+    if isinstance(machine, Machine):
+        table["n_support"] = [len(support_of(machine, part).positions) for part in study.path]
+    return table
+
+
+def folds(study: Study) -> pd.Series | pd.DataFrame:
+    """The fold that held each row out; a column a split if some row was held out twice."""
+    roles, names = study.held_out.roles, study.spec.fold_names
+    labels: Any = names if len(names) == roles.shape[1] else range(1, roles.shape[1] + 1)
+    tested = roles == TEST
+    if (tested.sum(axis=1) > 1).any():
+        words = np.select([tested, roles == TRAIN], ["test", "train"], "unused")
+        return pd.DataFrame(words, study.rows.frame.index, pd.Index(labels, name="fold"))
+    fold = pd.Series(labels).iloc[tested.argmax(axis=1)].where(tested.any(axis=1))
+    return on_all_rows(study.rows, fold.array, "fold")
