@@ -57,10 +57,27 @@ class Tuning:
 
 
 @dataclass(frozen=True, eq=False)
+class Penalties:
+    """A choice by in-sample utility minus a penalty. Arrays have one entry a candidate."""
+
+    candidates: tuple[Setting, ...]
+    utility: Array
+    penalty: Array
+    draws: int  # simulations behind each penalty
+
+    @property
+    def chosen(self) -> int:
+        """The simplest candidate that is best but for rounding."""
+        net = self.utility - self.penalty
+        return int((net >= net.max() - 1e-12 * abs(net).max()).argmax())
+
+
+@dataclass(frozen=True, eq=False)
 class Learnt:
     rule: Rule
     setting: Setting
-    tuning: Tuning | None  # None: there was one candidate
+    tuning: Tuning | None  # None: there was one candidate, or `penalties` chose
+    penalties: Penalties | None = None
 
 
 class Learner(Protocol):

@@ -5,9 +5,9 @@ stays; a new field needs a default, which older files then get. See docs/saved-f
 """
 
 from musvmstat.core import bases, kernels, rules, scaling, targets
-from musvmstat.estimators import anchored, likelihood, machine
+from musvmstat.estimators import anchored, likelihood, machine, max_utility
 from musvmstat.expressions import binding, columns, scope
-from musvmstat.learners import protocol, splits, tuned
+from musvmstat.learners import discrepancy, protocol, splits, tuned
 from musvmstat.training import model, study
 from musvmstat.utility import Payoffs, Utility
 
@@ -30,11 +30,14 @@ CLASSES: dict[str, type] = {
     "Machine": machine.Machine,
     "Scales": machine.Scales,
     "Likelihood": likelihood.Likelihood,
+    "MaxUtility": max_utility.MaxUtility,
     "Anchored": anchored.Anchored,
     "Tuned": tuned.Tuned,
+    "Discrepancy": discrepancy.Discrepancy,
     "Splitter": splits.Splitter,
     "Learnt": protocol.Learnt,
     "Tuning": protocol.Tuning,
+    "Penalties": protocol.Penalties,
     "HeldOut": protocol.HeldOut,
     # Rules
     "Expansion": rules.Expansion,

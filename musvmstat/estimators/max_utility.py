@@ -1,0 +1,97 @@
+"""Elliott and Lieli's maximum-utility estimator (Sun's section 2.2 and S.4.2).
+
+It maximises sum_i psi_i y_i sign(m(x_i) - c(x_i)) over polynomials m. Under equal losses that is
+Manski's maximum score.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.bases import SeriesBasis, count_monomials, monomials
+from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_EXACT_ROWS, MAX_SCORE_FEATURES
+from musvmstat.core.parallel import Workers, generator
+from musvmstat.core.rules import Certificate, Expansion
+from musvmstat.core.sample import Sample
+from musvmstat.core.scaling import Scaling
+from musvmstat.estimators.protocol import Setting
+from musvmstat.solvers.score.maximize import ScoreSolution, maximize_score
+
+_SEARCHES = 4
+_SEARCH_STREAM = 7
+
+
+@dataclass(frozen=True)
+class MaxUtility:
+    has_intercept: bool
+    degree: tuple[int, ...]
+    include_cutoff: bool
+    seed: int
+    time_limit: float | None = None  # seconds of branch and bound for a final fit; None: none
+
+    def grid(self, sample: Sample) -> list[Setting]:
+        width = count_monomials(sample.X.shape[1], max(self.degree))
+        if width > MAX_SCORE_FEATURES:
+            raise InputError(
+                f"With degree={max(self.degree)} the rule has {width:,} features; the limit of "
+                f"max_utility is {MAX_SCORE_FEATURES}. Use fewer terms, a lower degree, or musvm."
+            )
+        if self.time_limit is not None and len(sample) > MAX_EXACT_ROWS:
+            raise InputError(
+                f"exact=True takes at most {MAX_EXACT_ROWS:,} rows; got {len(sample):,}. "
+                "Leave it out to use the search."
+            )
+        return [{"degree": degree} for degree in sorted(self.degree)]
+
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Expansion]:
+        w = sample.weights / sample.weights.sum() * sample.psi * sample.y
+        time_limit = self.time_limit if final else None
+        return [
+            self._maximize(sample, w, int(setting["degree"]), _SEARCHES, time_limit)
+            for setting in settings
+        ]
+
+    def workers(self, sample: Sample) -> Workers:
+        return "none"
+
+    def supremum(self, sample: Sample, w: Array, setting: Setting) -> float:
+        """The largest sum_i w_i a(x_i) that one search finds among this setting's rules a."""
+        rule = self._maximize(sample, w, int(setting["degree"]), 1, None)
+        return float(np.abs(w).sum() - 2 * rule.certificate.objective)
+
+    def _maximize(
+        self, sample: Sample, w: Array, degree: int, searches: int, time_limit: float | None
+    ) -> Expansion:
+        if not w.any():
+            return Expansion.constant(sample.X.shape[1], 0.0, "no row to learn from")
+        sample, w = sample.take(w != 0), w[w != 0]
+        phi = monomials(sample.X, degree)
+        found = maximize_score(
+            phi,
+            w,
+            generator(self.seed, _SEARCH_STREAM, degree),
+            intercept=self.has_intercept,
+            offset=-sample.cutoff if self.include_cutoff else None,
+            searches=searches,
+            time_limit=time_limit,
+        )
+        return Expansion(
+            SeriesBasis(degree, Scaling.identity(phi.shape[1])),
+            found.coef,
+            found.intercept,
+            _certificate(found),
+            kappa_c=float(self.include_cutoff),
+            cutoff_scaling=Scaling.identity(1) if self.include_cutoff else None,
+        )
+
+
+def _certificate(found: ScoreSolution) -> Certificate:
+    """The objective is the mean loss of a row."""
+    if found.gap is None:
+        return Certificate(found.loss, np.nan, True, "a seeded search, with no proof of optimality")
+    if found.gap == 0:
+        return Certificate(found.loss, 0.0, True, f"{found.method}, proven optimal")
+    return Certificate(found.loss, found.gap, False, f"{found.method}, not proven optimal")

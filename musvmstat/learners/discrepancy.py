@@ -1,0 +1,94 @@
+"""Su's (2021) choice of a model by utility minus simulated maximal discrepancy (Sun's S.4.3).
+
+With s_i(f) = psi_i y_i sign(f(x_i)) / 2, the rows in pairs, and random signs sigma,
+
+    SMD = the mean over draws of  sup_f (2 / n) sum_{i <= n/2} sigma_i (s_{2i-1}(f) - s_{2i}(f)):
+
+how much better a model can be made to look on one half of the sample than on the other. Su's
+technical term is left out, as in Sun's footnote 17.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.averages import average
+from musvmstat.core.parallel import Execution, generator, parallel_map
+from musvmstat.core.rules import Rule, score_all
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Decision
+from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.learners.protocol import HeldOut, Learnt, Penalties
+from musvmstat.learners.splits import Splitter
+from musvmstat.learners.tuned import Tuned
+
+_SIGN_STREAM = 8
+
+
+class NestedModels(Estimator, Protocol):
+    """An estimator each of whose candidates contains those before it."""
+
+    def supremum(self, sample: Sample, w: Array, setting: Setting) -> float:
+        """The largest sum_i w_i a(x_i) among this setting's rules a."""
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    inner: NestedModels
+    splitter: Splitter  # only for `held_out`: the choice itself needs no folds
+    draws: int = 10
+
+    def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
+        candidates = self.inner.grid(sample)
+        if len(candidates) == 1:
+            return Learnt(self.inner.path(sample, candidates, final=True)[0], candidates[0], None)
+        rules, penalties = self.penalize(sample, seed, execution)
+        return Learnt(rules[penalties.chosen], candidates[penalties.chosen], None, penalties)
+
+    def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
+        tuned = Tuned(self.inner, Decision(), self.splitter)
+        return tuned.held_out(sample, learnt, seed, execution)
+
+    def penalize(
+        self, sample: Sample, seed: int, execution: Execution
+    ) -> tuple[list[Rule], Penalties]:
+        """Each candidate's rule, and their utilities and penalties."""
+        candidates = self.inner.grid(sample)
+        results = parallel_map(
+            partial(self._fit_and_simulate, sample, seed),
+            candidates,
+            count=len(candidates),
+            execution=execution,
+            workers=self.inner.workers(sample),
+            label="Simulating penalties",
+        )
+        rules, suprema = zip(*results, strict=True)
+        payoffs = Decision().payoff(score_all(rules, sample), sample)
+        utility = np.array([average(row, sample).mean for row in payoffs])
+        # A search can fall short, but no model's supremum is below that of one it contains.
+        penalty = np.maximum.accumulate(suprema, axis=0).mean(axis=1)
+        return list(rules), Penalties(tuple(candidates), utility, penalty, self.draws)
+
+    def _fit_and_simulate(
+        self, sample: Sample, seed: int, setting: Setting
+    ) -> tuple[Rule, list[float]]:
+        rule = self.inner.path(sample, [setting], final=True)[0]
+        # Every candidate gets the same signs, so that their noise cancels in the comparison.
+        rng = generator(seed, _SIGN_STREAM)
+        weights = signed_weights(sample, self.draws, rng)
+        return rule, [self.inner.supremum(sample, w, setting) for w in weights]
+
+
+def signed_weights(sample: Sample, draws: int, rng: np.random.Generator) -> Array:
+    """For each draw, the w whose sum_i w_i a(x_i) is the discrepancy of the rule a."""
+    # Pairs are drawn, not taken in order: neighbours in sorted data would cancel each other.
+    rows = rng.permutation(np.flatnonzero(sample.weights))
+    half = len(rows) // 2
+    sigma = rng.choice([-1.0, 1.0], size=(draws, half))
+    signs = np.zeros((draws, len(sample)))
+    signs[:, rows[:half]], signs[:, rows[half : 2 * half]] = sigma, -sigma
+    s = sample.weights / sample.weights[rows].mean() * sample.psi * sample.y / 2
+    return signs * s / max(half, 1)
