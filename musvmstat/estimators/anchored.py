@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class Anchored:
 
     def workers(self, sample: Sample) -> Workers:
         return self.inner.workers(sample)
+
+    def frozen(self, sample: Sample) -> "Anchored":
+        inner: Any = self.inner
+        return replace(self, inner=inner.frozen(sample))
 
     def _corrections(self, sample: Sample, settings: Sequence[Setting], final: bool) -> list[Rule]:
         finite = [setting for setting in settings if np.isfinite(setting["mu"])]

@@ -13,6 +13,11 @@ def paper_mu(n: int) -> Array:
     return 2.0 ** np.arange(12, -13, -2) / n
 
 
+def rate_mu(n: int) -> Array:
+    """One value, with mu -> 0 and mu^2 n -> inf as Dumpert's Theorem 3.1 requires."""
+    return np.array([0.01 * n ** (-1 / 3)])
+
+
 def series_mu(n: int, variance: float) -> Array:
     """From a nearly constant rule to a nearly unpenalized one, for features of this variance."""
     return variance * np.geomspace(4.0, 2.0**-12 / n, 13)

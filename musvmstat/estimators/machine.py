@@ -50,7 +50,7 @@ class Machine:
 
     loss: Target
     kernel: Literal["series", "rbf"] | UserFunction
-    mu: tuple[float, ...] | Literal["paper"] | None
+    mu: tuple[float, ...] | Literal["paper", "rate"] | None
     tau: tuple[float, ...] | None
     degree: tuple[int, ...]
     rho: tuple[float, ...]
@@ -114,7 +114,9 @@ class Machine:
         """This machine with its scales fixed on `sample`, as the robustness bounds need."""
         sample = self.learnable(sample)
         scales = self._learn_scales(monomials(sample.X, max(self.degree)), sample)
-        return replace(self, scales=scales)
+        # A column that is constant here, such as a rare dummy, may vary in the rows to be fitted.
+        scale = np.nan_to_num(scales.features.scale, posinf=1.0)
+        return replace(self, scales=replace(scales, features=replace(scales.features, scale=scale)))
 
     def _kernel(self, tau: float) -> Kernel:
         return UserKernel(self.kernel) if isinstance(self.kernel, UserFunction) else Gaussian(tau)
@@ -147,6 +149,8 @@ class Machine:
 
     def _mus(self, sample: Sample) -> Iterable[float]:
         n = max(1, len(sample))
+        if self.mu == "rate":
+            return grids.rate_mu(n)
         if self.mu is not None:
             return grids.paper_mu(n) if self.mu == "paper" else self.mu
         if self.kernel == "series":

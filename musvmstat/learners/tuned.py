@@ -26,6 +26,7 @@ class Tuned:
     splitter: Splitter
     select: Select = "best"
     by_accuracy: bool = False  # as Sun tunes the L1- and L2-SVM
+    nested: bool = False  # hold each split out of the choice too, in the held-out payoffs
 
     def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
         candidates = self.inner.grid(sample)
@@ -52,13 +53,21 @@ class Tuned:
         # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
         incumbent = candidates[0].get("mu") == np.inf
         choice = choose(payoffs[-1], sample, self.select, incumbent=incumbent)
+        held_out = payoffs[0, choice.chosen].copy()
+        if self.nested and len(candidates) > 1:
+            for _, test in pairs(roles):
+                others = payoffs[-1].copy()
+                others[:, test] = np.nan
+                if not np.isnan(others[0]).all():
+                    chosen = choose(others, sample, self.select, incumbent=incumbent).chosen
+                    held_out[test] = payoffs[0, chosen, test]
         return Tuning(
             tuple(candidates),
             *summarize(payoffs[0], sample),
             summarize(payoffs[-1], sample)[0] if self.by_accuracy else None,
             *choice,
             self.select,
-            HeldOut(roles, payoffs[0, choice.chosen].copy()),
+            HeldOut(roles, held_out),
             uncertified,
         )
 

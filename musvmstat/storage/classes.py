@@ -4,10 +4,10 @@ Tags and field names are part of the file format. A class may move or be renamed
 stays; a new field needs a default, which older files then get. See docs/saved-fits.md.
 """
 
-from musvmstat.core import bases, kernels, rules, scaling, targets
+from musvmstat.core import bases, blend, kernels, partitions, rules, scaling, targets
 from musvmstat.estimators import anchored, likelihood, machine, max_utility
 from musvmstat.expressions import binding, columns, scope
-from musvmstat.learners import discrepancy, protocol, splits, tuned
+from musvmstat.learners import discrepancy, localized, protocol, regions, splits, tuned
 from musvmstat.training import model, study
 from musvmstat.utility import Payoffs, Utility
 
@@ -39,6 +39,15 @@ CLASSES: dict[str, type] = {
     "Tuning": protocol.Tuning,
     "Penalties": protocol.Penalties,
     "HeldOut": protocol.HeldOut,
+    # Localized fits
+    "Regions": regions.Regions,
+    "Localized": localized.Localized,
+    "LearntByRegion": localized.LearntByRegion,
+    "Region": localized.Region,
+    "Blend": blend.Blend,
+    "Levels": partitions.Levels,
+    "Tree": partitions.Tree,
+    "Voronoi": partitions.Voronoi,
     # Rules
     "Expansion": rules.Expansion,
     "Threshold": rules.Threshold,

@@ -1,0 +1,270 @@
+"""Dumpert's localized learning: draw regions, tune a rule in each, and blend the rules."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from musvmstat.core.arrays import Array, weighted_quantile
+from musvmstat.core.blend import Blend, weigh
+from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_REGIONS
+from musvmstat.core.parallel import SERIAL, Execution, Workers, generator, parallel_map
+from musvmstat.core.partitions import Levels, Members, Partition, Tree, Voronoi
+from musvmstat.core.rules import Corrected, Expansion, Rule
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Quantile, Target
+from musvmstat.estimators.anchored import Anchored
+from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.learners.protocol import HeldOut, Learner, Learnt, Tuning
+from musvmstat.learners.regions import Regions
+from musvmstat.learners.selection import Select
+from musvmstat.learners.splits import TEST, TRAIN, UNUSED, Splitter
+from musvmstat.learners.tuned import Tuned
+
+Result = TypeVar("Result")
+
+# docs/localized.md has the experiments behind these.
+CELL_ROWS = 500
+OVERLAP = 0.5
+SHARE = 0.05
+FEWEST_ROWS = 10
+
+TOO_FEW_ROWS, ONE_OUTCOME, NO_SPLIT = "too few rows", "one outcome", "no split"
+
+_DRAWN_A_REGION = 25
+_DRAWN_FOR_SCALES = 100
+_LARGEST_DEFAULT_SHARE = 0.25
+_PROCESS_ROWS = 8_000  # below this, starting processes costs more than threads lose
+_DRAWING_STREAM = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The record of one region's fit. Its rule is in the blend."""
+
+    positions: Array  # of the rows that it was given
+    in_cell: Array  # which of them are in its cell, rather than the band around it
+    setting: Setting  # empty with TOO_FEW_ROWS
+    tuning: Tuning | None
+    fallback: str  # why it was not tuned as asked; "" if it was
+
+
+@dataclass(frozen=True, eq=False)
+class LearntByRegion(Learnt):
+    """`setting` holds the values that every region shares."""
+
+    regions: tuple[Region, ...]
+    set_aside: Array  # positions of the rows that drew the regions and were not fitted to
+
+
+def localize(
+    machine: Machine,
+    anchor: Estimator | None,
+    target: Target,
+    splitter: Splitter,
+    select: Select,
+    regions: Regions,
+) -> Learner:
+    if len(machine.rho) > 1:
+        raise InputError(
+            f"Regions must share one rho for their scores to blend; got {list(machine.rho)}."
+        )
+    estimator = machine if anchor is None else Anchored(machine, None)
+    return Localized(Tuned(estimator, target, splitter, select, nested=True), anchor, regions)
+
+
+@dataclass(frozen=True)
+class Localized:
+    inner: Tuned  # of an estimator that can be `frozen`
+    anchor: Estimator | None
+    regions: Regions
+
+    def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
+        learnable = np.flatnonzero(self.inner.target.learnable(sample))
+        if not len(learnable):
+            raise InputError(f"None of these {len(sample):,} rows can be learnt from.")
+        count = self.regions.n or min(max(1, round(len(learnable) / CELL_ROWS)), MAX_REGIONS)
+        set_aside = self._set_aside(learnable, count, seed)
+        drawing = set_aside if len(set_aside) else learnable
+        partition = self._partition(sample, drawing, count)
+        members = partition.members(sample)
+        weigh(self.regions.blend, members, sample)  # a faulty blend fails before the long work
+        members = _without(members, set_aside, len(sample))
+
+        anchor = None
+        if self.anchor is not None:
+            anchor = self.anchor.path(sample, self.anchor.grid(sample), final=True)[0]
+        tuned = self._frozen(sample.take(drawing))
+        _check_limits(tuned.inner, members, sample)
+        folds = None
+        if len(tuned.inner.grid(sample.take(learnable[:FEWEST_ROWS]))) > 1:
+            folds = self._roles(sample, set_aside, seed)
+        prepared = _prepared(sample, anchor, folds)
+        elsewhere = 0.0 if anchor else _constant_score(tuned.target, sample.take(drawing))
+
+        work = partial(_fit_region, tuned, elsewhere)
+        fits = _map(work, prepared, [rows for rows, _ in members], execution, "Fitting regions")
+        rules, regions = [], []
+        for (rows, closeness), (learnt, fallback) in zip(members, fits, strict=True):
+            assert isinstance(learnt.rule, Expansion)
+            rules.append(learnt.rule)
+            regions.append(Region(rows, closeness == 1, learnt.setting, learnt.tuning, fallback))
+        blend = Blend(partition, self.regions.blend, tuple(rules), elsewhere)
+        rule = blend if anchor is None else Corrected(anchor, blend)
+        return LearntByRegion(rule, _shared(regions), None, tuple(regions), set_aside)
+
+    def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
+        """Each row is scored by the rule of its own cell, on folds that all regions share."""
+        assert isinstance(learnt, LearntByRegion)
+        anchor = learnt.rule.anchor if isinstance(learnt.rule, Corrected) else None
+        blend = learnt.rule.correction if isinstance(learnt.rule, Corrected) else learnt.rule
+        assert isinstance(blend, Blend)
+        roles = self._roles(sample, learnt.set_aside, seed)
+        prepared = _prepared(sample, anchor, roles)
+        scores = blend.elsewhere + (np.zeros(len(sample)) if anchor is None else prepared.offset)
+        payoffs = self.inner.target.payoff(scores, sample)
+
+        regions = [
+            region
+            for region in learnt.regions
+            if region.setting and _can_split(prepared.take(region.positions))
+        ]
+        untuned = [region.positions for region in regions if region.tuning is None]
+        drawing = learnt.set_aside if len(learnt.set_aside) else slice(None)
+        work = partial(_score_region, self._frozen(sample.take(drawing)))
+        late = iter(list(_map(work, prepared, untuned, execution, "Cross-validating regions")))
+        for region in regions:
+            own = (region.tuning.held_out if region.tuning else next(late)).payoffs
+            scored = region.in_cell & ~np.isnan(own)
+            payoffs[region.positions[scored]] = own[scored]
+        return HeldOut(roles, np.where((roles == TEST).any(axis=1), payoffs, np.nan))
+
+    def _set_aside(self, learnable: Array, count: int, seed: int) -> Array:
+        n, share = len(learnable), self.regions.share
+        if share is None and self.regions.by is None and count > 1:
+            wanted = max(min(SHARE * n, 10_000), _DRAWN_A_REGION * count, _DRAWN_FOR_SCALES)
+            share = min(wanted / n, _LARGEST_DEFAULT_SHARE)
+        size = min(int(np.ceil(round((share or 0) * n, 6))), n - 1)
+        return np.sort(generator(seed, _DRAWING_STREAM).choice(learnable, size, replace=False))
+
+    def _partition(self, sample: Sample, drawing: Array, count: int) -> Partition:
+        if self.regions.by is not None:
+            assert sample.cells is not None
+            if (levels := int(sample.cells.max()) + 1) > MAX_REGIONS:
+                raise InputError(
+                    f"{self.regions.by!r} has {levels:,} levels; the limit is {MAX_REGIONS:,} "
+                    "regions. Group its values."
+                )
+            return Levels(levels)
+        if len(drawing) < count:
+            raise InputError(
+                f"{len(drawing):,} of the {len(sample):,} rows draw the regions, too few for "
+                f"{count:,} of them. Ask for fewer regions, or raise Regions(share=)."
+            )
+        overlap = OVERLAP if self.regions.overlap is None else self.regions.overlap
+        kind = Tree if self.regions.method == "tree" else Voronoi
+        return kind.draw(sample.take(drawing), count, overlap)
+
+    def _frozen(self, drawing: Sample) -> Tuned:
+        estimator: Any = self.inner.inner
+        return replace(self.inner, inner=estimator.frozen(drawing))
+
+    def _roles(self, sample: Sample, set_aside: Array, seed: int) -> Array:
+        roles = self.inner.splitter.roles(sample, seed)
+        roles[set_aside] = UNUSED
+        return roles[:, (roles == TRAIN).any(axis=0) & (roles == TEST).any(axis=0)]
+
+
+def _without(members: list[Members], set_aside: Array, n: int) -> list[Members]:
+    kept = np.ones(n, dtype=bool)
+    kept[set_aside] = False
+    return [Members(rows[kept[rows]], closeness[kept[rows]]) for rows, closeness in members]
+
+
+def _check_limits(estimator: Estimator, members: list[Members], sample: Sample) -> None:
+    largest = int(np.argmax([len(rows) for rows, _ in members]))
+    try:
+        estimator.grid(sample.take(members[largest].rows))
+    except InputError as error:
+        raise InputError(
+            f"Region {largest + 1} of {len(members):,} is too large; use more regions or less "
+            f"overlap. {error}"
+        ) from error
+
+
+def _prepared(sample: Sample, anchor: Rule | None, folds: Array | None) -> Sample:
+    return replace(sample, offset=None if anchor is None else anchor.score(sample), folds=folds)
+
+
+def _constant_score(target: Target, sample: Sample) -> float:
+    """The sample's quantile, or its better constant action."""
+    if isinstance(target, Quantile):
+        return weighted_quantile(sample.y, sample.weights, target.level)
+    gain = target.payoff(np.ones(len(sample)), sample) - target.payoff(
+        -np.ones(len(sample)), sample
+    )
+    return 1.0 if gain @ sample.weights > 0 else -1.0
+
+
+def _shared(regions: Sequence[Region]) -> Setting:
+    first, *others = [region.setting for region in regions if region.setting] or [{}]
+    return {
+        name: value
+        for name, value in first.items()
+        if all(other[name] == value for other in others)
+    }
+
+
+def _map(
+    work: Callable[[Sample], Result],
+    sample: Sample,
+    positions: Sequence[Array],
+    execution: Execution,
+    label: str,
+) -> Iterator[Result]:
+    """Run `work` on each region. A task holds that region's rows and no others."""
+    workers: Workers = "processes" if sum(map(len, positions)) >= _PROCESS_ROWS else "none"
+    tasks = (sample.take(rows) for rows in positions)
+    return parallel_map(
+        work, tasks, count=len(positions), execution=execution, workers=workers, label=label
+    )
+
+
+def _can_split(region: Sample) -> bool:
+    assert region.folds is not None
+    return bool(((region.folds == TRAIN).any(axis=0) & (region.folds == TEST).any(axis=0)).any())
+
+
+def _fallback(target: Target, region: Sample) -> str:
+    y = region.y[target.learnable(region)]
+    if len(y) < FEWEST_ROWS:
+        return TOO_FEW_ROWS
+    if region.folds is None:
+        return ""
+    if not _can_split(region):
+        return NO_SPLIT
+    # An anchor may be wrong even there, and only cross-validation can overrule it.
+    one_class = not isinstance(target, Quantile) and region.offset is None and not np.ptp(y)
+    return ONE_OUTCOME if one_class else ""
+
+
+def _fit_region(tuned: Tuned, elsewhere: float, region: Sample) -> tuple[Learnt, str]:
+    fallback = _fallback(tuned.target, region)
+    if fallback == TOO_FEW_ROWS:
+        return Learnt(
+            Expansion.constant(region.X.shape[1], elsewhere, fallback), {}, None
+        ), fallback
+    if fallback:
+        simplest = tuned.inner.grid(region)[0]
+        return Learnt(tuned.inner.path(region, [simplest], final=True)[0], simplest, None), fallback
+    return tuned.learn(region, 0, SERIAL), ""  # the region brings its folds, so no seed is used
+
+
+def _score_region(tuned: Tuned, region: Sample) -> HeldOut:
+    """Held-out payoffs of a region that had no choice to make, and so took the first candidate."""
+    learnt = Learnt(Rule(), tuned.inner.grid(region)[0], None)
+    return tuned.held_out(region, learnt, 0, SERIAL)
