@@ -53,7 +53,7 @@ class Region:
     fallback: str  # why it was not tuned as asked; "" if it was
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class LearntByRegion(Learnt):
     """`setting` holds the values that every region shares."""
 
@@ -115,7 +115,9 @@ class Localized:
             regions.append(Region(rows, closeness == 1, learnt.setting, learnt.tuning, fallback))
         blend = Blend(partition, self.regions.blend, tuple(rules), elsewhere)
         rule = blend if anchor is None else Corrected(anchor, blend)
-        return LearntByRegion(rule, _shared(regions), None, tuple(regions), set_aside)
+        return LearntByRegion(
+            rule, _shared(regions), None, regions=tuple(regions), set_aside=set_aside
+        )
 
     def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
         """Each row is scored by the rule of its own cell, on folds that all regions share."""
