@@ -1,0 +1,28 @@
+PYTHON ?= python3
+
+.PHONY: demo test lint vignettes benchmarks
+
+demo: .venv-demo/installed
+	.venv-demo/bin/musvmstat demo
+
+test: .venv-test/installed
+	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 4
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/lint-imports
+
+vignettes: .venv-test/installed
+	.venv-test/bin/python -m vignettes.render $(ARGS)
+
+benchmarks: .venv-test/installed
+	.venv-test/bin/python -m benchmarks $(ARGS)
+
+.venv-demo/installed: EXTRAS =
+.venv-test/installed: EXTRAS = [dev]
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable ".$(EXTRAS)"
+	touch $@

@@ -1,0 +1,26 @@
+"""What the docstrings' examples may use without defining it."""
+
+import numpy as np
+import pytest
+
+import musvmstat
+
+
+@pytest.fixture(scope="session")
+def example_names():
+    loans = musvmstat.datasets.load("german_credit")
+    profit = musvmstat.Utility(
+        true_positive="0.01 * duration * amount",
+        false_positive="-0.3 * amount",
+        actions=("reject", "approve"),
+    )
+    fit = musvmstat.musvm("repaid ~ log(amount) + duration + checking", loans, profit)
+    public = {name: getattr(musvmstat, name) for name in musvmstat.__all__}
+    return public | {"np": np, "loans": loans, "profit": profit, "fit": fit}
+
+
+@pytest.fixture(autouse=True)
+def docstring_setting(request):
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("doctest_namespace").update(request.getfixturevalue("example_names"))
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
