@@ -160,13 +160,15 @@ class _Resolver:
         inside = [part for part in node.walk() if part.kind in ("name", "call")]
         if any(map(self._column_and_member, inside)):
             return False
-        return node.text in self.scope.earlier.constants or all(
+        if node.text in self.scope.earlier.constants:
+            return True
+        # Only the caller's own variables are reached into, and a loaded fit has none.
+        return self.scope.has(_root(node).value) and all(
             self.scope.has(part.value) or part.value in _CONSTANTS for part in inside
         )
 
     def _rooted(self, node: Node) -> bool:
-        while node.kind in ("item", "method", "attribute"):
-            node = node.args[0]
+        node = _root(node)
         return node.kind == "name" or (node.kind == "call" and "." in node.value)
 
     def constant(self, node: Node) -> Any:
@@ -228,6 +230,12 @@ def apply(function: Callable[..., Any], args: list[Any], keywords: tuple[str, ..
     split = len(args) - len(keywords)
     names = [keyword.replace(".", "_") for keyword in keywords]
     return function(*args[:split], **dict(zip(names, args[split:], strict=True)))
+
+
+def _root(node: Node) -> Node:
+    while node.kind in ("item", "method", "attribute"):
+        node = node.args[0]
+    return node
 
 
 def _method(node: Node) -> Node:

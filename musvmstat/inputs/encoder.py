@@ -1,0 +1,170 @@
+"""From rows to a design matrix, with what the formula learnt from the training rows."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+from patsy.redundancy import pick_contrasts_for_term
+
+from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.errors import InputError
+from musvmstat.core.limits import check_design_size
+from musvmstat.core.sample import Sample
+from musvmstat.expressions.columns import as_categorical, first_rows, used_levels
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema
+from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
+from musvmstat.inputs.variables import Variable, row_values
+
+# Choosing contrasts takes time exponential in the factors of one term.
+MAX_FACTORS_IN_TERM = 8
+
+# Adjacent columns: the product of (a variable's position, whether all its levels are kept).
+Block = tuple[tuple[int, bool], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    schema: Schema
+    variables: tuple[Variable, ...]
+    blocks: tuple[Block, ...]
+    names: tuple[str, ...]
+    state: dict[str, Any]  # knots, means and the like, by the text of their call
+
+    @classmethod
+    def learn(cls, schema: Schema, rows: Rows) -> "Encoder":
+        evaluator = Evaluator(rows.frame, functions=FORMULA_FUNCTIONS)
+        variables, suffixes = [], []
+        for variable in schema.variables:
+            value = row_values(variable.expression, evaluator)
+            variables.append(_relevelled(variable, value))
+            is_matrix = isinstance(value, pd.DataFrame)
+            suffixes.append([f"[{name}]" for name in value.columns] if is_matrix else [""])
+        blocks = _blocks(schema, variables)
+
+        def width(i: int, full: bool) -> int:
+            return (
+                len(variables[i].levels) - (not full) if variables[i].levels else len(suffixes[i])
+            )
+
+        def labels(i: int, full: bool) -> list[str]:
+            own = _contrast(variables[i], full)[1] if variables[i].levels else suffixes[i]
+            return [variables[i].expression.label + suffix for suffix in own]
+
+        widths = [prod(width(*part) for part in block) for block in blocks]
+        check_design_size(len(rows), sum(widths), "The formula")
+        blocks = [block for block, count in zip(blocks, widths, strict=True) if count]
+        names = [
+            ":".join(reversed(parts))
+            for block in blocks
+            for parts in product(*(labels(*part) for part in reversed(block)))
+        ]
+        return cls(schema, tuple(variables), tuple(blocks), _distinct(names), evaluator.state)
+
+    def encode(self, rows: Rows) -> Sample:
+        check_design_size(len(rows), len(self.names), "The formula")
+        return Sample(
+            self._design(rows.frame) if len(rows) else np.empty((0, len(self.names))),
+            rows.y,
+            rows.weights,
+            rows.payoffs,
+            clusters=rows.clusters,
+            periods=rows.periods,
+            cells=rows.cells,
+        )
+
+    @cached_property
+    def _contrasts(self) -> dict[tuple[int, bool], Array]:
+        parts = {part for block in self.blocks for part in block if self.variables[part[0]].levels}
+        return {(i, full): _contrast(self.variables[i], full)[0] for i, full in parts}
+
+    def _design(self, frame: pd.DataFrame) -> Array:
+        evaluator = Evaluator(frame, self.state, learning=False, functions=FORMULA_FUNCTIONS)
+        values = [variable.evaluate(evaluator) for variable in self.variables]
+        X = np.empty((len(frame), len(self.names)))
+        # Blocks of rows keep the products small, and the strided writes in cache.
+        for rows in row_blocks(len(X), 32 * X.shape[1] if X.shape[1] < 100 else X.shape[1]):
+            start = 0
+            for block in self.blocks:
+                parts = [
+                    self._contrasts[i, full][values[i][rows]]
+                    if self.variables[i].levels
+                    else values[i][rows]
+                    for i, full in block
+                ]
+                with np.errstate(over="ignore", invalid="ignore"):
+                    columns = reduce(_row_products, parts)
+                X[rows, start : start + columns.shape[1]] = columns
+                start += columns.shape[1]
+            if start != X.shape[1]:
+                raise InputError(
+                    f"The formula gave {X.shape[1]:,} features when the fit was made, but gives "
+                    f"{start:,} here. A function in it must always return the same columns."
+                )
+        self._check_size(X, frame.index)
+        return X
+
+    def _check_size(self, X: Array, index: pd.Index) -> None:
+        """Squares must not overflow."""
+        if not (X.min(initial=0) > -1e150 and X.max(initial=0) < 1e150):
+            huge = ~(np.abs(X) < 1e150)
+            column = int(huge.any(axis=0).argmax())
+            raise InputError(
+                f"{self.names[column]} is beyond 1e150 in {first_rows(index, huge[:, column])}, "
+                "too large to compute with. Rescale it, or correct those values."
+            )
+
+
+def _relevelled(variable: Variable, value: Any) -> Variable:
+    """The schema's levels, unless they are themselves learnt, as by cut() at the median."""
+    if variable.levels and variable.expression.tree.kind != "column":
+        values = as_categorical(value)
+        if not set(used_levels(values)) <= set(variable.levels):
+            return replace(variable, levels=tuple(values.categories.tolist()))
+    return variable
+
+
+def _blocks(schema: Schema, variables: list[Variable]) -> list[Block]:
+    """patsy's choice of contrasts, which leaves no column redundant."""
+    numeric = {i for i, variable in enumerate(variables) if not variable.levels}
+    spanned: dict[frozenset[int], set[Any]] = defaultdict(set)
+    blocks = []
+    for term in ((),) * schema.has_intercept + schema.terms:
+        if len(set(term) - numeric) > MAX_FACTORS_IN_TERM:
+            raise InputError(
+                f"A term of the formula crosses {len(set(term) - numeric)} factors; the limit is "
+                f'{MAX_FACTORS_IN_TERM}. Cross fewer, or let kernel="rbf" find the interactions.'
+            )
+        known = spanned[frozenset(numeric.intersection(term))]
+        for full in pick_contrasts_for_term(patsy.Term(term), numeric, known):
+            blocks.append(tuple((i, full.get(i, True)) for i in term if i in numeric or i in full))
+    return [block for block in blocks if block]
+
+
+def _contrast(variable: Variable, full: bool) -> tuple[Array, list[str]]:
+    coding = getattr(patsy, variable.contrast)()
+    code = coding.code_with_intercept if full else coding.code_without_intercept
+    contrast = code([str(level) for level in variable.levels])
+    return contrast.matrix, contrast.column_suffixes
+
+
+def _row_products(left: Array, right: Array) -> Array:
+    """Every product of two columns, the left varying fastest, as in R."""
+    return (right[:, :, None] * left[:, None, :]).reshape(len(left), -1)
+
+
+def _distinct(names: list[str]) -> tuple[str, ...]:
+    """A column may be called `Intercept`, or `a:b`; coefficients still need a name each."""
+    taken = dict.fromkeys(["Intercept", "(cutoff)"])
+    for name in names:
+        while name in taken:
+            name = f"`{name}`"
+        taken[name] = None
+    return tuple(taken)[2:]

@@ -1,0 +1,40 @@
+"""The user's data as a pandas frame, and arguments that go with its rows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.columns import to_frame as as_frame
+
+__all__ = ["as_frame", "per_row", "with_index_columns"]
+
+
+def with_index_columns(data: pd.DataFrame, names: Iterable[str | None]) -> pd.DataFrame:
+    """Let `time=` and `cluster=` name a level of the index, where a panel usually has them."""
+    for name in names:
+        if name is not None and name not in data.columns and name in data.index.names:
+            data = data.copy(deep=False)
+            data[name] = data.index.get_level_values(name)
+    return data
+
+
+def per_row(values: Any, data: pd.DataFrame, argument: str) -> pd.Series:
+    """An array by position, or a Series by its labels."""
+    if isinstance(values, pd.Series) and not values.index.equals(data.index):
+        if not (values.index.is_unique and data.index.isin(values.index).all()):
+            raise InputError(
+                f"{argument} is a Series whose index does not match the data's. Give it the "
+                "data's index, or pass its .to_numpy() to match rows by position."
+            )
+        return values.reindex(data.index)
+    shape = values.shape if hasattr(values, "shape") else np.asarray(values, object).shape
+    if shape != (len(data),):
+        found = f"has shape {shape}" if shape else f"is {values!r:.60}"
+        raise InputError(
+            f"{argument} must be a column's name or have one value for each of the "
+            f"{len(data):,} rows, but it {found}."
+        )
+    return pd.Series(values)

@@ -1,0 +1,39 @@
+"""The complete rows of a frame: all that is needed to fit, or refit, any subset of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    frame: pd.DataFrame  # the columns used, and lags, on the complete rows' labels
+    index: pd.Index  # the labels of all input rows
+    complete: Array  # which of those are here
+    missing: dict[str, int]  # how many input rows lack each column, where any do
+    y: Array  # +1 or -1, or a quantile fit's outcome; NaN where it was not asked for
+    weights: Array
+    payoffs: Array | None = None
+    clusters: Array | None = None
+    periods: Array | None = None
+    cells: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, positions: Array | slice) -> "Rows":
+        """Some of the complete rows, as if they had been the whole input."""
+        frame = self.frame.iloc[positions]
+        optional = (self.payoffs, self.clusters, self.periods, self.cells)
+        return Rows(
+            frame,
+            frame.index,
+            np.ones(len(frame), bool),
+            {},
+            self.y[positions],
+            self.weights[positions],
+            *(None if values is None else values[positions] for values in optional),
+        )

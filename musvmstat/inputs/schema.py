@@ -1,0 +1,304 @@
+"""What a fit reads from a frame, settled once: columns, their types, levels and outcome coding."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions.binding import Expression, bind, no_such_column
+from musvmstat.expressions.columns import ColumnType, as_categorical, level_codes, used_levels
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.scope import Captured, Scope, merge
+from musvmstat.expressions.syntax import quote
+from musvmstat.expressions.table import Table
+from musvmstat.inputs.formula import parse_formula
+from musvmstat.inputs.frames import as_frame, with_index_columns
+from musvmstat.inputs.outcome import code_outcome, learn_levels
+from musvmstat.inputs.payoffs import check_known_in_advance, check_learnable, check_signs
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.selection import Request, Selection, is_panel, select
+from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
+from musvmstat.inputs.variables import Variable
+from musvmstat.utility import Utility, bound_to, payoffs_of
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    formula: str
+    response: Expression
+    variables: tuple[Variable, ...]
+    terms: tuple[tuple[int, ...], ...]  # positions in `variables`
+    has_intercept: bool
+    utility: Utility | None  # None for a quantile fit
+    weighting: Expression | None  # None also where the weights were an array
+    cluster: str | None  # likewise
+    time: str | None
+    by: str | None
+    is_panel: bool = False  # whether lags stay within a cluster
+    levels: tuple[Any, ...] = ()  # of the outcome: those coded -1 and +1
+    by_levels: tuple[Any, ...] = ()
+    types: dict[str, ColumnType] = field(default_factory=dict)
+    state: dict[str, Any] = field(default_factory=dict)  # as of median(x) in a payoff or outcome
+
+    @property
+    def outcome(self) -> str:
+        return self.response.label
+
+    @property
+    def weights(self) -> str | None:
+        return self.weighting and self.weighting.label
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The columns of `Rows.frame` that the right side uses; a lag is such a column."""
+        return _unique(name for v in self.variables for name in v.expression.reads)
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns that a decision needs: covariates, the payoffs' columns and `by`."""
+        payoffs = payoffs_of(self.utility).reads if self.utility else ()
+        return _unique([*self.covariates, *payoffs, self.by])
+
+    @property
+    def lead(self) -> int:
+        """How many periods ahead the outcome looks: the least honest `horizon`."""
+        return _reach(self.response.tree)
+
+    @property
+    def captured(self) -> Captured:
+        parts = [self.response, *(v.expression for v in self.variables), self.weighting]
+        return merge(part.captured for part in parts if part)
+
+    def check_safe(self) -> None:
+        """Refuse anything outside the whitelist of syntax and functions."""
+        for variable in self.variables:
+            variable.check_safe()
+        for expression in filter(None, [self.response, self.weighting, *self._inputs()]):
+            expression.check(FORMULA_FUNCTIONS)
+
+    def read(self, data: Any, *, outcome: bool, weights: Any = None) -> Rows:
+        """New data, read as the training data was. Its lags come from its own rows."""
+        data = with_index_columns(as_frame(data), [self.time, self.cluster])
+        request = self._request(self._weights_for(data, weights) if outcome else None, outcome)
+        for role in ("cluster", "time") if outcome else ():
+            if (name := getattr(request, role)) is not None and name not in data.columns:
+                warn(f"The new data has no column '{name}', so its rows count as independent.")
+                request = replace(request, **{role: None})
+        selection = select(Table(data, self.types), request)
+        rows = self._rows(selection, dict(self.state), outcome=outcome)
+        if rows.payoffs is not None:
+            check_signs(rows.payoffs, rows.frame.index, rows.weights > 0)
+        return rows
+
+    def from_prepared(self, frame: pd.DataFrame) -> Rows:
+        """Rows without outcomes, from a frame that has `predictors`, such as a plot's grid."""
+        selection = select(Table(frame, self.types), Request(self.predictors))
+        return self._rows(selection, dict(self.state), outcome=False)
+
+    def _inputs(self) -> list[Expression]:
+        payoffs = payoffs_of(self.utility).parts if self.utility else ()
+        return [*(variable.expression for variable in self.variables), *payoffs]
+
+    def _request(self, weights: Any, outcome: bool) -> Request:
+        expressions = self._inputs() + [self.response] * outcome
+        return Request(
+            _unique([*(self.response.reads if outcome else ()), *self.predictors]),
+            tuple(shift for expression in expressions for shift in expression.shifts),
+            weights,
+            cluster=self.cluster if outcome else None,
+            time=self.time if outcome else None,
+            order=self.time,
+            unit=self.cluster if self.is_panel else None,
+        )
+
+    def _weights_for(self, data: pd.DataFrame, given: Any) -> Any:
+        if given is not None:
+            return _bind_weights(given, data, Scope.of_caller())
+        for name in self.weighting.captured.columns if self.weighting else ():
+            if name not in data.columns and name not in self.response.captured.columns:
+                raise InputError(
+                    f"The fit is weighted by {self.weights}, but the new data has no column "
+                    f"'{name}'. Add it, or pass weights=1 to weight the rows equally."
+                )
+        return self.weighting
+
+    def _rows(
+        self, selection: Selection, state: dict[str, Any], *, outcome: bool, audit: bool = False
+    ) -> Rows:
+        frame, n = selection.frame, len(selection.frame)
+        evaluator = Evaluator(frame, state, audit=audit, functions=FORMULA_FUNCTIONS)
+        payoffs = np.empty((0, 4)) if self.utility else None
+        if self.utility and n:
+            payoffs = payoffs_of(self.utility).evaluate(evaluator)
+        known = outcome and n > 0
+        return Rows(
+            frame,
+            selection.index,
+            selection.complete,
+            selection.missing,
+            code_outcome(self.response, evaluator, self.levels) if known else np.full(n, np.nan),
+            selection.weights(evaluator),
+            payoffs,
+            selection.clusters,
+            selection.periods,
+            None if self.by is None else level_codes(frame[self.by], self.by_levels, self.by),
+        )
+
+
+def declare(
+    formula: str,
+    data: Any,
+    *,
+    utility: Utility | None,
+    weights: Any = None,
+    cluster: Any = None,
+    time: str | None = None,
+    by: str | None = None,
+    positive: Any = None,
+    scope: Scope | None = None,
+) -> tuple[Schema, Rows]:
+    """Settle what a fit reads, check it, and read the training rows."""
+    scope, name = scope or Scope.of_caller(), cluster if isinstance(cluster, str) else None
+    data = as_frame(data)
+    data = _with_columns(data, time=time, cluster=name, by=by)
+    weights = _bind_weights(weights, data, scope)
+    schema = _written(formula, data, scope, utility, weights, name, time, by)
+    _check_roles(schema)
+    request = schema._request(weights, outcome=True)
+    if request.shifts and time is not None and cluster is not None and is_panel(data[time]):
+        if name is None:
+            raise InputError(
+                "To take lags within a panel's units, cluster must be the name of a column, "
+                "which new data can have too."
+            )
+        schema, request = replace(schema, is_panel=True), replace(request, unit=name)
+    table = Table(data)
+    selection = select(table, replace(request, cluster=cluster, training=True))
+    return _learn(schema, table, selection, positive)
+
+
+def _learn(
+    schema: Schema, table: Table, selection: Selection, positive: Any
+) -> tuple[Schema, Rows]:
+    frame = selection.frame
+    evaluator = Evaluator(frame, audit=True, functions=FORMULA_FUNCTIONS)
+    counted = selection.weights(evaluator) > 0
+    if schema.utility is not None:
+        levels = learn_levels(schema.response, evaluator, counted, positive)
+        schema = replace(schema, levels=levels)
+    # What the right side learns is not kept: each Encoder learns it from its own rows.
+    scratch = replace(evaluator, state={})
+    variables = [
+        Variable.learn(v.expression, scratch, counted, table.types) for v in schema.variables
+    ]
+    # New data has clusters and times of its own.
+    labels = {schema.cluster, schema.time} - {*schema.predictors, *schema.response.reads}
+    schema = replace(
+        schema,
+        variables=tuple(variables),
+        by_levels=() if schema.by is None else tuple(used_levels(as_categorical(frame[schema.by]))),
+        types={name: kind for name, kind in table.types.items() if name not in labels},
+        state=evaluator.state,
+    )
+    rows = schema._rows(selection, schema.state, outcome=True, audit=True)
+    if rows.payoffs is not None:
+        check_signs(rows.payoffs, frame.index, counted)
+        check_learnable(rows.payoffs, frame.index, counted)
+    return schema, rows
+
+
+def _written(
+    text: str,
+    data: pd.DataFrame,
+    scope: Scope,
+    utility: Utility | None,
+    weights: Any,
+    cluster: str | None,
+    time: str | None,
+    by: str | None,
+) -> Schema:
+    """The schema as far as the columns' names decide it."""
+    columns = dict.fromkeys(data.columns)
+    weighting = weights if isinstance(weights, Expression) else None
+
+    def bound(expression: str) -> Expression:
+        return bind(expression, columns, scope, FORMULA_FUNCTIONS)
+
+    def dot(outcome: str) -> list[str]:
+        taken = merge(part.captured for part in (bound(outcome), weighting) if part).columns
+        return [name for name in columns if name not in (*taken, cluster, time)]
+
+    formula = parse_formula(text, dot)
+    for removed in formula.removed:  # a misspelt `- id` would leave the column in
+        bound(removed)
+    return Schema(
+        text.strip(),
+        bound(formula.outcome),
+        tuple(Variable(bound(variable)) for variable in formula.variables),
+        formula.terms,
+        formula.has_intercept,
+        utility and bound_to(utility, data),
+        weighting,
+        cluster,
+        time,
+        by,
+    )
+
+
+def _check_roles(schema: Schema) -> None:
+    """Nothing that a decision needs may come from the outcome or the future."""
+    for expression in schema._inputs():
+        if _reach(expression.tree):
+            raise InputError(
+                f"{expression.text} looks ahead, but a decision can use only what is known when "
+                "it is made. lead() belongs in the outcome."
+            )
+    own = set(schema.response.reads)
+    if own and own <= {*schema.covariates, schema.by}:
+        place = (
+            "is the column in by=" if schema.by in own else "is also on the formula's right side"
+        )
+        raise InputError(
+            f"The outcome '{schema.outcome}' {place}, but it is not known when the action is "
+            "chosen. Remove it there, or use an earlier value with lag()."
+        )
+    if schema.utility is not None:
+        reads = payoffs_of(schema.utility).reads
+        check_known_in_advance(reads, schema.response, schema.covariates)
+
+
+def _reach(tree: Any) -> int:
+    ahead = max(map(_reach, tree.args), default=0)
+    if tree.kind != "shift":
+        return ahead
+    return max(
+        0, ahead + tree.args[2].value * {"lead": 1, "lag": -1, "diff": 0}[tree.args[1].value]
+    )
+
+
+def _with_columns(data: pd.DataFrame, **names: Any) -> pd.DataFrame:
+    for argument, name in names.items():
+        if name is not None and not isinstance(name, str):
+            raise InputError(f"{argument} must be a column's name, not a {type(name).__name__}.")
+    data = with_index_columns(data, names.values())
+    for argument, name in names.items():
+        if name is not None and name not in data.columns:
+            raise no_such_column(name, data.columns.tolist(), f", which {argument}= names")
+    return data
+
+
+def _bind_weights(weights: Any, data: pd.DataFrame, scope: Scope) -> Any:
+    """An Expression, unless the weights are an array or absent."""
+    if isinstance(weights, numbers.Real):
+        weights = repr(float(weights))
+    if not isinstance(weights, str):
+        return weights
+    return bind(quote(weights) if weights in data.columns else weights, data.columns, scope)
+
+
+def _unique(names: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(name for name in dict.fromkeys(names) if name is not None)

@@ -1,0 +1,140 @@
+"""Picking the complete rows: one mask, from every raw column used, after lags are taken."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.binding import Expression, no_such_column
+from musvmstat.expressions.columns import ColumnType, clean, first_rows, not_numbers, raw_column
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.syntax import Node
+from musvmstat.expressions.table import Table
+from musvmstat.inputs.frames import per_row
+from musvmstat.inputs.lags import Timeline, add_shifts, period_ranks, warn_of_gaps
+
+
+@dataclass(frozen=True)
+class Request:
+    columns: tuple[str, ...]
+    shifts: tuple[Node, ...] = ()
+    weights: Any = None  # an Expression or an array
+    cluster: Any = None  # a column's name or an array
+    time: str | None = None
+    order: str | None = None  # the column along which lags are taken
+    unit: str | None = None  # and the one within which they stay
+    training: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    frame: pd.DataFrame
+    index: pd.Index
+    complete: Array
+    missing: dict[str, int]
+    weighting: Expression | Array
+    clusters: Array | None
+    periods: Array | None
+
+    def weights(self, evaluator: Evaluator) -> Array:
+        if not len(self.frame):
+            return np.empty(0)
+        if isinstance(self.weighting, Expression):
+            weights = np.array(evaluator.numbers(self.weighting.tree))
+        else:
+            evaluator.check_finite("weights", weights := self.weighting)
+        if (negative := weights < 0).any():
+            raise InputError(
+                f"The weights are negative in {first_rows(self.frame.index, negative)}. "
+                "A sampling weight must be zero or more."
+            )
+        if not weights.any():
+            raise InputError("The weights are zero in every complete row; some must be positive.")
+        return weights
+
+
+def select(table: Table, request: Request) -> Selection:
+    data, weighting, cluster = table.data, request.weights, request.cluster
+    names, shifts = list(request.columns), list(request.shifts)
+    if isinstance(weighting, Expression):
+        names, shifts = [*names, *weighting.reads], [*shifts, *weighting.shifts]
+    # New data may bring its lags as columns, which is how one row can be decided.
+    if any(s.value in names and (request.training or s.value not in data.columns) for s in shifts):
+        add_shifts(table, shifts, _timeline(data, request, shifts[0]), request.training)
+    names += [name for name in (cluster, request.time) if isinstance(name, str)]
+    names = list(dict.fromkeys(names))
+    table.complete(names)
+    missing = {name: table.missing[name] for name in names}
+    clusters = periods = None
+    if isinstance(cluster, str):
+        clusters = _codes(raw_column(data, cluster))
+    elif cluster is not None:
+        clusters = _codes(per_row(cluster, data, "cluster"))
+        missing["(cluster)"] = clusters < 0
+    if request.time is not None:
+        periods = period_ranks(raw_column(data, request.time))
+    if weighting is None:
+        weighting = np.ones(len(data))
+    elif not isinstance(weighting, Expression):
+        weighting, missing["(weights)"] = _numbers(per_row(weighting, data, "weights"))
+    complete = np.ones(len(data), bool)
+    for absent in missing.values():
+        complete &= ~absent
+    counts = {name: int(absent.sum()) for name, absent in missing.items() if absent.any()}
+    if request.training and not complete.any():
+        raise _no_rows(len(data), counts)
+    return Selection(
+        table.frame(names, complete),
+        data.index,
+        complete,
+        counts,
+        weighting if isinstance(weighting, Expression) else weighting[complete],
+        None if clusters is None else _codes(clusters[complete]),
+        None if periods is None else periods[complete],
+    )
+
+
+def is_panel(time: pd.Series) -> bool:
+    return bool(time.dropna().duplicated().any())
+
+
+def _timeline(data: pd.DataFrame, request: Request, first: Node) -> Timeline:
+    if request.order is None:
+        raise InputError(f"{first.text} needs the rows' order: name its column in time=.")
+    for name in filter(None, (request.order, request.unit)):
+        if name not in data.columns:
+            raise no_such_column(name, data.columns.tolist(), f", which {first.text} needs")
+    time = raw_column(data, request.order)
+    warn_of_gaps(time)
+    units = None if request.unit is None else _codes(raw_column(data, request.unit))
+    return Timeline(period_ranks(time), units)
+
+
+def _codes(labels: Any) -> Array:
+    """From the labels as given: as floats, long identifiers would run together."""
+    try:
+        return pd.factorize(labels)[0]
+    except TypeError as error:
+        raise InputError(f"cluster must hold one label for each row: {error}.") from error
+
+
+def _numbers(weights: pd.Series) -> tuple[Array, Array]:
+    weights = weights.rename("weights")
+    try:
+        return clean(weights, ColumnType("number"))[:2]
+    except InputError:
+        raise InputError(f"Cannot use the weights: {not_numbers(weights.rename(None))}") from None
+
+
+def _no_rows(count: int, missing: dict[str, int]) -> InputError:
+    if not count:
+        return InputError("The data has no rows.")
+    worst = sorted(missing.items(), key=lambda item: -item[1])[:5]
+    return InputError(
+        f"None of the {count:,} rows is complete. Values are missing in "
+        f"{', '.join(f'{name} ({absent:,})' for name, absent in worst)}. "
+        "Leave those columns out, or fill them in."
+    )

@@ -1,0 +1,112 @@
+"""One variable of a formula: numbers, or a factor whose levels are fixed once for a fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions.binding import CONTRASTS, Expression
+from musvmstat.expressions.columns import (
+    ColumnType,
+    as_categorical,
+    find_level,
+    level_codes,
+    listing,
+    numeric_share,
+    odd_texts,
+    used_levels,
+)
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.functions import is_rows
+from musvmstat.expressions.scope import not_a_column
+from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
+
+# A factor with more levels than this, and one for most rows, is taken for an identifier.
+_FEW_LEVELS = 15
+
+
+@dataclass(frozen=True)
+class Variable:
+    expression: Expression
+    levels: tuple[Any, ...] = ()  # none for numbers
+    contrast: str = "Treatment"
+
+    @classmethod
+    def learn(
+        cls,
+        expression: Expression,
+        evaluator: Evaluator,
+        counted: Array,
+        types: dict[str, ColumnType],
+    ) -> "Variable":
+        value, label = row_values(expression, evaluator), expression.label
+        if isinstance(value, pd.DataFrame) or value.dtype.kind in "iuf":
+            return cls(expression)
+        if value.dtype.kind == "b":
+            return cls(expression, (False, True))
+        if value.dtype.kind in "mM":
+            part = "dt.year" if value.dtype.kind == "M" else "dt.days"
+            raise InputError(
+                f"'{label}' holds dates or durations ({listing(value[:2])}), which cannot be a "
+                f"regressor. Use a number such as {expression.text}.{part}, or leave it out; "
+                "to order the rows by it, use time=."
+            )
+        values = as_categorical(value)
+        # A level that only rows of zero weight have must not become the reference.
+        levels = list(dict.fromkeys([*used_levels(values[counted]), *used_levels(values)]))
+        if expression.tree.kind == "column":
+            _check_is_factor(expression, value, len(levels), types[label].kind == "text")
+        if len(levels) == 1:
+            warn(f"'{label}' is {levels[0]!r} in every row used, so nothing is learnt from it.")
+        if (reference := value.attrs.get("reference")) is not None:
+            if (first := find_level(reference, levels)) is None:
+                raise InputError(f"{label}: {reference!r} is not among {listing(levels)}.")
+            levels.sort(key=lambda level: level != first)
+        return cls(expression, tuple(levels), value.attrs.get("contrast", "Treatment"))
+
+    def check_safe(self) -> None:
+        self.expression.check(FORMULA_FUNCTIONS)
+        if self.contrast not in CONTRASTS:
+            raise InputError(f"{self.contrast!r} is not a known contrast.")
+
+    def evaluate(self, evaluator: Evaluator) -> Array:
+        """A factor's codes, or a matrix of numbers."""
+        value, label = row_values(self.expression, evaluator), self.expression.label
+        if self.levels:
+            return level_codes(value, self.levels, label)
+        try:
+            numbers = value.to_numpy(float).reshape(len(value), -1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{label} must give numbers: {error}.") from error
+        evaluator.check_finite(label, numbers)
+        return numbers
+
+
+def row_values(expression: Expression, evaluator: Evaluator) -> pd.Series | pd.DataFrame:
+    value = evaluator.value(expression.tree)
+    if is_rows(value):
+        return value
+    if isinstance(value, np.ndarray | tuple | dict) and not expression.reads:
+        raise not_a_column(expression.label, len(value))
+    raise InputError(
+        f"'{expression.label}' is not a column of the data, and does not give a value for each "
+        f"row: it is {value!r:.60}."
+    )
+
+
+def _check_is_factor(expression: Expression, value: pd.Series, count: int, is_text: bool) -> None:
+    name, as_factor = expression.label, f"If it really is a factor, write C({expression.text})."
+    if is_text and numeric_share(value) > 0.5:
+        raise InputError(
+            f"Column '{name}' is mostly numbers but is stored as text, because of "
+            f"{odd_texts(value)}. Convert it to numbers. {as_factor}"
+        )
+    if count > max(_FEW_LEVELS, len(value) / 2):
+        raise InputError(
+            f"Column '{name}' has {count:,} different values in {len(value):,} rows "
+            f"({listing(value, most=3)}), like an identifier. Leave it out, as in "
+            f"'y ~ . - {expression.text}'. {as_factor}"
+        )
