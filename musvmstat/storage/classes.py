@@ -7,6 +7,7 @@ stays; a new field needs a default, which older files then get. See docs/saved-f
 from musvmstat.core import bases, blend, kernels, partitions, rules, scaling, targets
 from musvmstat.estimators import anchored, likelihood, machine, max_utility
 from musvmstat.expressions import binding, columns, scope
+from musvmstat.inputs import encoder, rows, schema, variables
 from musvmstat.learners import discrepancy, localized, protocol, regions, splits, tuned
 from musvmstat.training import model, study
 from musvmstat.utility import Payoffs, Utility
@@ -18,6 +19,10 @@ CLASSES: dict[str, type] = {
     "Spec": model.Spec,
     "Model": model.Model,
     # Formulas, payoffs and rows
+    "Schema": schema.Schema,
+    "Variable": variables.Variable,
+    "Encoder": encoder.Encoder,
+    "Rows": rows.Rows,
     "Expression": binding.Expression,
     "Captured": scope.Captured,
     "Lookup": scope.Lookup,
