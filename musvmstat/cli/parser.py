@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from musvmstat.cli import commands
-from musvmstat.core.errors import InputError
+from musvmstat.cli.usage import UsageError
 from musvmstat.core.version import __version__
 
 _PAYOFFS = {
@@ -24,10 +24,6 @@ _FIT_EXAMPLES = """
 _PREDICT_EXAMPLES = """
   musvmstat predict loans.musvm applicants.xlsx --id customer --output decisions.csv
   musvmstat predict loans.musvm applicants.csv --type label"""
-
-
-class UsageError(InputError):
-    """The arguments do not make a command."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,6 +103,9 @@ def _fit_arguments(parser: _Parser) -> None:
     add("--rho", type=_tuned(float), help="how the classes share the margin (default: 0.5)")
     add("--anchor", choices=["logit"], help="shrink toward the logit's rule")
     add("--regions", type=_level, metavar="N", help="fit in N regions, or 'auto'")
+    add("--link", choices=["logit", "probit"], help="for logit (default: logit)")
+    add("--penalty", choices=["l2", "l1"], help="for svm (default: l2)")
+    add("--costs", choices=["class"], help="for svm: weigh each class by its mean loss")
     add("--quantile", type=float, metavar="Q", help="for quantile_svm (default: 0.5)")
     add("--weights", metavar="EXPR", help="sampling weights: a column or an expression")
     add("--cv", type=int, metavar="K", help="the number of folds (default: 10)")
@@ -142,16 +141,24 @@ def _predict_arguments(parser: _Parser) -> None:
 
 def _replicate_arguments(parser: _Parser) -> None:
     add = parser.add_argument
-    add("--reps", type=int, metavar="N", help="replications for each cell")
+    add("--reps", type=int, metavar="N", help="for each cell (default: the full run, over an hour)")
     add(
         "--table",
+        dest="tables",
         type=_listed(int),
         action="extend",
         metavar="NUMBERS",
-        help="of 1,2,3,4 (default: all)",
+        help="any of 1,2,3,4 (default: all)",
     )
-    add("--method", type=_listed(str), action="extend", metavar="NAMES", help="(default: all)")
-    add("--output", metavar="FOLDER", help="where the results go")
+    add(
+        "--method",
+        dest="methods",
+        type=_listed(str),
+        action="extend",
+        metavar="NAMES",
+        help="any of ML, MU, MU-SMD, L1-SVM, L2-SVM, CS-SVM, Poly-MU-SVM, RBF-MU-SVM (default: all)",
+    )
+    add("--output", default="replication", metavar="FOLDER", help="(default: replication)")
     add("--jobs", type=int, dest="n_jobs", metavar="N", help="cores to use (default: all)")
 
 

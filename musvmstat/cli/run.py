@@ -2,19 +2,16 @@
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
-from musvmstat.cli.parser import UsageError, parse
+from musvmstat.cli.parser import parse
+from musvmstat.cli.usage import UsageError, in_command_terms
 from musvmstat.core.errors import MusvmError, MusvmWarning
 
 FAILED, MISUSED = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # 128 plus the signal, as a shell reports them
-
-_KEYWORD = re.compile(r"""(?<![\w'"(=-])(\w+)=("[^"]*"|'[^']*'|True|False|\d+(?:\.\d+)?)?""")
-_SPECIAL = {"dayfirst=True": "--dayfirst", "dayfirst=False": "--no-dayfirst", "n_jobs=": "--jobs"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
 
     def say(kind: str, message: object) -> None:
-        print(f"musvmstat: {kind}: {_in_command_terms(str(message), options)}", file=sys.stderr)
+        print(f"musvmstat: {kind}: {in_command_terms(str(message), options)}", file=sys.stderr)
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", MusvmWarning)
@@ -53,18 +50,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
             say("error", f"unexpected {error!r}. Set PYTHONDEVMODE=1 to see the traceback.")
             return FAILED
     return 0
-
-
-def _in_command_terms(message: str, options: set[str]) -> str:
-    """On one line, and with `sep=";"` written as `--sep ";"`."""
-
-    def as_option(match: re.Match[str]) -> str:
-        keyword, value = match.groups()
-        if keyword not in options:
-            return match[0]
-        flag = _SPECIAL.get(f"{keyword}=", f"--{keyword.replace('_', '-')}")
-        return _SPECIAL.get(match[0], f"{flag} {value}" if value else flag)
-
-    # A line of carets points into the line above it, and means nothing once they are joined.
-    lines = (line.strip() for line in message.splitlines() if line.strip(" ^"))
-    return _KEYWORD.sub(as_option, " ".join(lines)).replace("read_data cannot", "Cannot")

@@ -4,13 +4,15 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.version import __version__
 
 FORMAT_VERSION = 1
+# For each earlier format, the function that turns its manifest into the next format's.
+MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
 MAX_SAVED_BYTES = 4_000_000_000
 MAX_MANIFEST_BYTES = 250_000_000
 
@@ -67,6 +69,8 @@ class Container:
                 f"{__version__}, which reads format {FORMAT_VERSION}. Upgrade musvmstat."
             )
         self.manifest = json.loads(self._verified(_MANIFEST, header.get("sha256")))
+        for earlier in range(version, FORMAT_VERSION):
+            self.manifest = MIGRATIONS[earlier](self.manifest)
 
     def array(self, key: str) -> bytes:
         return self._verified(_array_name(key), key)

@@ -1,0 +1,146 @@
+"""What each command does. The library is imported late, so that --help is quick."""
+
+import inspect
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import musvmstat
+from musvmstat.cli.usage import UsageError, flag
+from musvmstat.core.errors import InputError, warn
+from musvmstat.core.files import write_atomically
+
+METHODS = ("musvm", "logit", "max_utility", "svm", "quantile_svm")
+_PAYOFFS = ("true_positive", "false_positive", "false_negative", "true_negative")
+_READING = ("sep", "decimal", "encoding", "sheet", "dayfirst", "missing", "text", "skip")
+_NOT_FOR_THE_METHOD = {
+    *("run", "file", "formula", "method", "report", "save", "cutoff", "stake", "actions"),
+    *_PAYOFFS,
+    *_READING,
+}
+
+
+def demo(given: Namespace) -> None:
+    """Decide on German loans: print the summary and write credit.html."""
+    loans = musvmstat.datasets.load("german_credit")
+    profit = musvmstat.Utility(
+        true_positive="0.01 * duration * amount", false_positive="-0.3 * amount"
+    )
+    fitted = musvmstat.musvm(
+        "repaid ~ log(amount) + duration + checking + history + savings + purpose + age"
+        " + installment_rate",
+        loans,
+        utility=profit,
+    )
+    print(fitted.summary(), flush=True)
+    _tell(fitted.report("credit.html"))
+
+
+def fit(given: Namespace) -> None:
+    """Fit a rule to a data file, and print its summary."""
+    from musvmstat.output.writing import check_destination
+
+    method = getattr(musvmstat, given.method)
+    options = _set(given, (name for name in vars(given) if name not in _NOT_FOR_THE_METHOD))
+    if (utility := _utility(given)) is not None:
+        options["utility"] = utility
+    _check_applicable(method, options)
+    _check_outputs([given.file], [given.report, given.save])
+    if given.report is not None:
+        check_destination(given.report)
+    data = musvmstat.read_data(given.file, **_set(given, _READING))
+    fitted = method(given.formula, data, **options)
+    summary = fitted.summary()
+    # The files come first, so that a pipe into `head` cannot cut them off.
+    if given.save is not None:
+        _tell(fitted.save(given.save))
+    if given.report is not None:
+        _tell(fitted.report(given.report))
+    print(summary)
+
+
+def predict(given: Namespace) -> None:
+    """Apply a saved fit to a data file, and write one CSV row for each of its rows."""
+    import pandas as pd
+
+    from musvmstat.cli.spreadsheet import to_csv
+    from musvmstat.expressions.binding import no_such_column
+    from musvmstat.output.views import predictions
+    from musvmstat.storage.archive import load
+
+    _check_outputs([given.model, given.file], [given.output])
+    study = load(given.model)
+    ids, known = given.id or [], study.schema.types
+    # 1.10 or 103 must not turn into numbers where they are codes.
+    codes = [name for name in ids if name not in known]
+    options = _set(given, _READING) | {"text": [*(given.text or ()), *codes]}
+    data = musvmstat.read_data(given.file, **options)
+    if absent := [name for name in ids if name not in data]:
+        raise no_such_column(absent[0], list(data))
+    types = given.type or (["action", "label", "score"] if study.is_decision else ["score"])
+    columns = (predictions.predict(study, data, kind) for kind in types)
+    answers = pd.DataFrame({column.name: column for column in columns})
+    if repeated := [name for name in ids if name in answers]:
+        raise UsageError(f"--id names {repeated[0]!r}, as the output does. Rename that column.")
+    if blank := int(answers.isna().all(axis=1).sum()):
+        warn(f"An input is missing in {blank:,} of {len(data):,} rows, so their cells are empty.")
+    content = to_csv(pd.concat([data[list(dict.fromkeys(ids))], answers], axis=1))
+    if given.output is None:
+        sys.stdout.buffer.write(content)
+    else:
+        _tell(write_atomically(given.output, content))
+
+
+def replicate(given: Namespace) -> None:
+    """Rebuild Tables 1 to 4 of Sun (2024) by simulation."""
+    from musvmstat import simulation
+
+    simulation.replicate(given.output, **_set(given, ("reps", "tables", "methods", "n_jobs")))
+
+
+def _set(given: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """The options that were typed. The rest keep the library's defaults."""
+    return {name: value for name in names if (value := getattr(given, name)) is not None}
+
+
+def _utility(given: Namespace) -> "musvmstat.Utility | None":
+    payoffs = _set(given, _PAYOFFS)
+    if given.cutoff is not None:
+        if payoffs:
+            raise UsageError(f"Give either --cutoff or {flag(next(iter(payoffs)))}, not both.")
+        stake = 1 if given.stake is None else given.stake
+        return musvmstat.Utility.from_cutoff(given.cutoff, stake, actions=given.actions)
+    if given.stake is not None:
+        raise UsageError("--stake needs --cutoff.")
+    if not payoffs and given.actions is None:
+        return None
+    payoffs = payoffs or {"false_positive": -1, "false_negative": -1}
+    return musvmstat.Utility(**payoffs, actions=given.actions)
+
+
+def _check_applicable(method: Callable[..., Any], options: Iterable[str]) -> None:
+    for name in options:
+        if name not in inspect.signature(method).parameters:
+            what = "Payoffs and actions do" if name == "utility" else f"{flag(name)} does"
+            raise UsageError(f"{what} not apply to --method {method.__name__}.")
+
+
+def _check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+    """Before any long work, refuse an output that cannot be written or would replace a file."""
+    taken = {Path(name).expanduser().resolve() for name in inputs}
+    for name in outputs:
+        if name is None:
+            continue
+        path = Path(name).expanduser().resolve()
+        if path in taken:
+            raise UsageError(f"{name} is named twice, and would be overwritten. Use another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            reason = "it is a folder" if path.is_dir() else "its folder does not exist"
+            raise InputError(f"Cannot write {name}: {reason}.")
+        taken.add(path)
+
+
+def _tell(path: Path) -> None:
+    print(f"Wrote {path}", file=sys.stderr)

@@ -1,0 +1,170 @@
+import csv
+import io
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from musvmstat import Utility, datasets, load_fit, logit, max_utility, musvm, quantile_svm, svm
+from musvmstat.cli import main
+
+LOANS = datasets.load("german_credit")[:200]
+FORMULA = "repaid ~ log(amount) + duration + checking"
+FIT = f"fit loans.csv '{FORMULA}'"
+PAYOFFS = "--true-positive '0.01 * duration * amount' --false-positive -0.3*amount"
+PROFIT = Utility(true_positive="0.01 * duration * amount", false_positive="-0.3 * amount")
+MANUAL = Path(__file__).parents[2] / "docs" / "command.md"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Runs a command line in a folder that holds loans.csv: its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    LOANS.to_csv("loans.csv", index=False)
+
+    def command(line):
+        return main(shlex.split(line)), *capfd.readouterr()
+
+    return command
+
+
+def test_the_demo_writes_into_the_current_folder(tmp_path):
+    command = [sys.executable, "-m", "musvmstat", "demo"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "installment_rate" in done.stdout
+    assert done.stderr == "Wrote credit.html\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["credit.html"]
+    assert "installment_rate" in (tmp_path / "credit.html").read_text(encoding="utf-8")
+
+
+SAME_FITS = {
+    f"{PAYOFFS} --mu 0.1,0.01 --cv 3 --seed 4": lambda: musvm(
+        FORMULA, LOANS, PROFIT, mu=[0.1, 0.01], cv=3, seed=4
+    ),
+    "--cutoff 0.7 --stake amount --kernel rbf --mu 0.01 --tau 0.2 --weights 1+repaid": lambda: (
+        musvm(
+            FORMULA,
+            LOANS,
+            Utility.from_cutoff(0.7, "amount"),
+            kernel="rbf",
+            mu=0.01,
+            tau=0.2,
+            weights="1 + repaid",
+        )
+    ),
+    f"{PAYOFFS} --method logit --link probit": lambda: logit(FORMULA, LOANS, PROFIT, link="probit"),
+    "--method svm --mu 0.001 --positive 0": lambda: svm(FORMULA, LOANS, mu=0.001, positive=0),
+}
+
+
+@pytest.mark.parametrize("options", SAME_FITS)
+def test_fit_and_predict_agree_with_python(run, options):
+    expected = SAME_FITS[options]()
+    status, summary, _ = run(f"{FIT} {options} --save rule.musvm")
+    assert (status, FORMULA in summary) == (0, True)
+    status, output, messages = run("predict rule.musvm loans.csv")
+    assert (status, messages) == (0, "")
+    answers = pd.read_csv(io.StringIO(output))
+    assert list(answers) == ["action", "label", "score"]
+    # A CSV file forgets the order of the categories, which decides the base level.
+    data = pd.read_csv("loans.csv")
+    np.testing.assert_allclose(answers["score"], expected.update(data=data).predict(type="score"))
+
+
+def test_the_other_methods(run):
+    run("fit loans.csv 'amount ~ duration' --method quantile_svm --quantile 0.9 --mu 0.01 --save q")
+    answers = pd.read_csv(io.StringIO(run("predict q loans.csv")[1]))
+    expected = quantile_svm("amount ~ duration", LOANS, 0.9, mu=0.01).predict()
+    np.testing.assert_allclose(answers["quantile"], expected)
+    run(f"fit loans.csv 'repaid ~ age' {PAYOFFS} --method max_utility --save m")
+    assert load_fit("m").predict().equals(max_utility("repaid ~ age", LOANS, PROFIT).predict())
+
+
+def test_predictions_keep_rows_codes_and_text(run):
+    run(f"{FIT} {PAYOFFS} --method logit --actions '=1+1,@yes' --save rule.musvm")
+    Path("new.csv").write_text(
+        "code;amount;duration;checking\n1.10;1000,5;60;none\n1.20;;6;none\n-A1;9000;6;none\n"
+    )
+    status, output, messages = run("predict rule.musvm new.csv --id code --type action,label")
+    assert status == 0
+    assert list(csv.reader(io.StringIO(output))) == [
+        ["code", "action", "label"],
+        ["1.10", "1", "'@yes"],
+        ["1.20", "", ""],
+        ["'-A1", "-1", "'=1+1"],
+    ]
+    assert messages.startswith("musvmstat: warning: An input is missing in 1 of 3 rows")
+
+
+def test_levels_that_look_like_numbers_stay_levels(run):
+    zones = np.resize(["007", "1.10", "north", "south", "west"], len(LOANS))
+    LOANS.assign(zone=zones).to_csv("loans.csv", index=False)
+    assert run("fit loans.csv 'repaid ~ zone' --method logit --save rule")[0] == 0
+    Path("new.csv").write_text("zone,other\n1.10,1\n")
+    output = run("predict rule new.csv --type probability")[1]
+    assert float(output.split()[1]) == pytest.approx(LOANS["repaid"][1::5].mean())
+
+
+def test_the_manual_s_examples_run(run):
+    LOANS.drop(columns="repaid").rename_axis("customer").to_csv("applicants.csv")
+    lines = re.findall(r"```sh\nmusvmstat (.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
+    for line in lines:
+        assert run(line.replace("\\\n", "").replace("--reps 20", "--reps 2 --jobs 1"))[0] == 0
+    assert set(pd.read_csv("decisions.csv")["label"]) == {"approve", "reject"}
+    assert "approve" in Path("loans.html").read_text(encoding="utf-8")
+    assert set(pd.read_csv("replication/replication.csv")["method"]) == {"ML"}
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("fitt", 2, "invalid choice"),
+        ("fit loans.csv", 2, "FORMULA"),
+        (f"{FIT} --mu small", 2, "--mu: needs numbers"),
+        (f"{FIT} --cutoff 0.5 --true-positive 1", 2, "either --cutoff or --true-positive"),
+        (f"{FIT} --stake 2", 2, "--stake needs --cutoff"),
+        (f"{FIT} --method logit --mu 1", 2, "--mu does not apply to --method logit"),
+        (f"{FIT} --method quantile_svm --cutoff 0.5", 2, "Payoffs and actions do not apply"),
+        (f"{FIT} --save ./loans.csv", 2, "would be overwritten"),
+        (f"{FIT} --save absent/rule", 1, "its folder does not exist"),
+        (f"{FIT} --report rule.docx", 1, ".html or .pdf"),
+        (f"{FIT} --mu -1", 1, "mu"),
+        (f"{FIT} --sheet 2024", 1, "--sheet does not apply"),
+        (f"{FIT} --false-positive 0.3*amount", 1, "payoff"),
+        ("fit absent.csv 'y ~ x'", 1, "No such file"),
+        ("fit loans.csv 'repaid ~ amont'", 1, "Did you mean 'amount'?"),
+        ("fit loans.csv 'repaid ~ log(amount'", 1, "Expected ')'"),
+        # The command's own variables are not the user's.
+        ("fit loans.csv 'repaid ~ age' --cutoff data", 1, "no column 'data'"),
+        ("fit loans.csv 'repaid ~ main(age)'", 1, "main() is not a known function"),
+        ("predict loans.csv loans.xlsx", 1, "not a saved fit"),
+        ("replicate --table 7", 1, "7"),
+    ],
+)
+def test_an_error_is_one_line_and_writes_nothing(run, line, status, words):
+    before = Path("loans.csv").read_bytes()
+    found, output, messages = run(line)
+    assert (found, output) == (status, "")
+    assert re.fullmatch(r"musvmstat: error: (?!unexpected).*\n", messages)
+    assert words in messages
+    assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_a_message_names_the_option_that_settles_it(run):
+    Path("dates.csv").write_text("y,day\n1,01/02/2024\n0,03/04/2024\n")
+    assert "Set --dayfirst or --no-dayfirst." in run("fit dates.csv 'y ~ 1'")[2]
+
+
+@pytest.mark.parametrize("command", ["demo", "fit", "predict", "replicate"])
+def test_every_option_has_help_and_is_in_the_manual(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([command, "--help"])
+    text = capsys.readouterr().out
+    assert f"examples:\n  musvmstat {command}" in text
+    manual = MANUAL.read_text(encoding="utf-8")
+    assert [option for option in re.findall(r"--[\w-]+", text) if option not in manual] == []

@@ -1,0 +1,114 @@
+"""Running a percent script cell by cell, and keeping what each cell shows.
+
+vignettes/README.md lists the cell options that are read here.
+"""
+
+import ast
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jupytext
+import matplotlib
+import matplotlib.figure
+import pandas as pd
+from cycler import cycler
+
+from musvmstat.core.errors import MusvmWarning
+from musvmstat.core.version import __version__
+from musvmstat.output import style
+from musvmstat.output.content import Block, Code, Document, Figure, Note, Output
+from musvmstat.output.frames import frame_table
+from vignettes.tools.prose import Heading, inline, outline, read_markdown
+
+# So that a vignette's own plots look like the package's.
+_LOOK: dict[Any, Any] = {
+    "axes.prop_cycle": cycler(color=style.COLOURS),
+    "axes.edgecolor": style.GREY,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.constrained_layout.use": True,
+    "figure.figsize": (style.WIDTH, 3.2),
+    "font.size": style.FONT_SIZE,
+    "legend.frameon": False,
+}
+_SMALL_RUN = "This is a small run, which only checks the code. Its figures mean little."
+
+
+def run_vignette(script: Path, *, small: bool) -> Document:
+    """The script's first heading is the title. Files that it writes go to a temporary folder."""
+    cells = jupytext.read(script, fmt="py:percent").cells
+    matplotlib.use("Agg")
+    variables: dict[str, Any] = {"__name__": "__main__"}
+    parts: list[Block | Heading] = []
+    with TemporaryDirectory() as folder, chdir(folder), matplotlib.rc_context(_LOOK):
+        for number, cell in enumerate(cells, 1):
+            if cell.cell_type == "markdown":
+                parts += read_markdown(cell.source)
+            else:
+                parts += _code_cell(cell, variables, f"<{script.name}, cell {number}>")
+                variables.update(cell.metadata.get("small", {}) if small else {})
+    title, *body = parts
+    if not isinstance(title, Heading):
+        raise ValueError(f"{script.name} must start with a heading.")
+    notice = [Note(_SMALL_RUN, warning=True)] if small else []
+    subtitle = f"A vignette of musvmstat {__version__}, run from vignettes/{script.name}"
+    return Document(title.text, [*notice, *outline(body)], subtitle)
+
+
+def _code_cell(cell: Any, variables: dict[str, Any], place: str) -> Iterator[Block | Heading]:
+    tags, caption = cell.metadata.get("tags", ()), inline(cell.metadata.get("caption", ""))
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("error", RuntimeWarning)
+        warnings.simplefilter("default", MusvmWarning)
+        shown = _execute(cell.source, variables, place)
+    if "prose" not in tags and "hide-input" not in tags:
+        yield Code(cell.source)
+    for item in shown:
+        if isinstance(item, pd.DataFrame):
+            yield frame_table(item, caption)
+        elif isinstance(item, matplotlib.figure.Figure):
+            yield Figure(item, caption)
+        elif "prose" in tags:
+            yield from read_markdown(item)
+        elif item.strip():
+            yield Output(item.rstrip())
+    for warning in warned:
+        if issubclass(warning.category, MusvmWarning):
+            yield Note(f"Warning: {warning.message}", warning=True)
+
+
+def _execute(source: str, variables: dict[str, Any], place: str) -> list[Any]:
+    """Printed text and printed frames, in order, and the figure that the cell ends with."""
+    shown: list[Any] = []
+    text = io.StringIO()
+
+    def keep(*items: Any) -> None:
+        shown.extend([text.getvalue(), *items])
+        text.seek(0)
+        text.truncate()
+
+    def show(*values: Any, **options: Any) -> None:
+        if [type(value) for value in values] == [pd.DataFrame]:
+            keep(values[0].copy())
+        else:
+            print(*values, **options)
+
+    variables["print"] = show
+    tree = ast.parse(source, place)
+    last = tree.body[-1]
+    with redirect_stdout(text):
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+        exec(compile(tree, place, "exec"), variables)
+        value = None
+        if isinstance(last, ast.Expr):
+            value = eval(compile(ast.Expression(last.value), place, "eval"), variables)
+    # pandas' plots return their axes.
+    figure = getattr(value, "figure", value)
+    keep(*[figure] * isinstance(figure, matplotlib.figure.Figure))
+    return shown
