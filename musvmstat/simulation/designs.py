@@ -77,20 +77,34 @@ def oracle_ratio(design: Design, data: pd.DataFrame, actions: ArrayLike) -> floa
 
     >>> design = preference(1)
     >>> data = design.sample(1000)
-    >>> oracle_ratio(design, data, np.where(design.probability(data) > 0.5, 1, -1))
+    >>> round(oracle_ratio(design, data, np.where(design.probability(data) > 0.5, 1, -1)), 9)
     1.0
     """
-    chosen = np.asarray(actions, dtype=float)
-    if chosen.shape != (len(data),) or not (np.abs(chosen) == 1).all():
-        raise InputError(
-            f"actions must hold +1 or -1 for each of the {len(data)} rows, as predict() gives; "
-            f"got shape {chosen.shape} and the values {np.unique(chosen)[:4].tolist()}."
-        )
+    return ratio(oracle_shares(design, data), actions)
+
+
+def oracle_shares(design: Design, data: pd.DataFrame) -> np.ndarray:
+    """What the action +1 earns on each row, over the oracle's total; -1 earns the opposite."""
     table = design.utility.table(data)
-    b, c = table["b"].to_numpy(), table["c"].to_numpy()
-    oracle = np.where(_probabilities(design, data) > c, 1.0, -1.0)
-    gain = b * ((data["y"].to_numpy() > 0) - c)
-    return float(gain @ chosen / (gain @ oracle))
+    positive = data["y"].to_numpy() > 0
+    gain = np.where(positive, table["loss_false_negative"], -table["loss_false_positive"])
+    total = gain @ np.where(_probabilities(design, data) > table["c"], 1.0, -1.0)
+    if not total > 0:
+        raise InputError(
+            f"On these {len(data):,} rows of design {design.name!r} the oracle earns no more than "
+            "a coin toss, so a ratio to it means nothing. Use more rows, or a stronger signal."
+        )
+    return gain / total
+
+
+def ratio(shares: np.ndarray, actions: ArrayLike) -> float:
+    chosen = np.asarray(actions)
+    if chosen.shape != shares.shape or not np.isin(chosen, (-1, 1)).all():
+        raise InputError(
+            f"actions must hold +1 or -1 for each of the {len(shares)} rows, as predict() gives; "
+            f"got shape {chosen.shape} and the values {pd.unique(chosen.ravel())[:4].tolist()}."
+        )
+    return float(shares @ chosen)
 
 
 def _probabilities(design: Design, data: pd.DataFrame) -> np.ndarray:

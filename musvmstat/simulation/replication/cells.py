@@ -1,0 +1,48 @@
+"""The paper's 240 cells, with our estimates beside them."""
+
+from functools import partial
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.parallel import Execution
+from musvmstat.core.version import __version__
+from musvmstat.simulation.checkpoint import Outcome, run_replications
+from musvmstat.simulation.replication.methods import Cell, Group, replication
+
+PAPER_REPS = 500
+
+
+def published() -> pd.DataFrame:
+    with (resources.files(__package__) / "published.csv").open("rb") as file:
+        return pd.read_csv(file, dtype={"order": "Int64"})
+
+
+def simulate(group: Group, table: int, reps: int, folder: Path, execution: Execution) -> list[Outcome]:
+    return run_replications(
+        partial(replication, group, table),
+        reps,
+        settings={"table": table, "methods": group.methods, "version": __version__},
+        checkpoint=folder / f"table-{table}-{group.name}.jsonl",
+        execution=execution,
+        label=f"Table {table}: {', '.join(group.methods)}",
+    )
+
+
+def estimated(cells: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
+    """These published cells, all of one table and group, with our mean ratio in percent."""
+    rows = cells.astype(object).where(cells.notna(), None).itertuples()
+    keys = [Cell(row.method, row.order, row.rho).key(row.preference) for row in rows]
+    ratios = 100 * pd.DataFrame(outcomes)[keys].set_axis(cells.index, axis=1)
+    return cells.assign(estimate=ratios.mean().round(2), se=ratios.sem().round(3), reps=len(ratios))
+
+
+def distance(cells: pd.DataFrame) -> pd.Series:
+    """Ours minus the paper's, in combined standard errors.
+
+    The paper gives no standard errors, so its replications are taken to vary as ours do.
+    """
+    combined = cells["se"] * np.sqrt(1 + cells["reps"] / PAPER_REPS)
+    return (cells["estimate"] - cells["paper"]) / combined

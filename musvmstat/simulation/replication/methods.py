@@ -1,0 +1,144 @@
+"""One replication of the paper's methods (its section S.4), in groups that share their work.
+
+Each cell equals a public call, which docs/replication.md lists. Going straight to the learners
+saves the formula's overhead, and lets cells share fits.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.parallel import SERIAL
+from musvmstat.core.rules import Rule
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Decision
+from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.max_utility import MaxUtility
+from musvmstat.learners.discrepancy import Discrepancy
+from musvmstat.learners.splits import Splitter
+from musvmstat.learners.tuned import Tuned
+from musvmstat.simulation.checkpoint import Outcome
+from musvmstat.simulation.designs import Design, oracle_shares, preference, ratio
+from musvmstat.simulation.replication.sharing import Sharing, Solved
+from musvmstat.simulation.runner import TEST_ROWS, draw
+from musvmstat.utility import PAYOFF_NAMES
+
+TABLES = {1: (500, (1, 2)), 2: (500, (3, 4)), 3: (1000, (1, 2)), 4: (1000, (3, 4))}  # n, preferences
+RHOS = (0.25, 0.5, 0.75)
+TAUS = tuple(2.0**k for k in range(-12, 13, 2))
+_LOW_ORDERS, _HIGH_ORDERS = (1, 2, 3), (3, 4, 5)
+_FIT_SEED = 0  # the public functions' default
+
+
+class Cell(NamedTuple):
+    method: str
+    order: int | None = None
+    rho: float | None = None
+
+    def key(self, preference: int) -> str:
+        return f"{preference} {self.method} {self.order or '-'} {self.rho or '-'}"
+
+
+Fits = Iterator[tuple[Cell, Rule]]
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    methods: tuple[str, ...]
+    reps: int  # of a full run
+    fit: Callable[[Sample, Solved], Fits]
+
+
+def replication(group: Group, table: int, rep: int) -> Outcome:
+    """The oracle ratio of each of the group's cells. The seed is the table's number."""
+    n, preferences = TABLES[table]
+    solved: Solved = {}
+    ratios = {}
+    for k in preferences:
+        design = preference(k)
+        train, test = draw(design, n, TEST_ROWS, table, rep)
+        shares, unseen = oracle_shares(design, test), as_sample(design, test)
+        for cell, rule in group.fit(as_sample(design, train), solved):
+            ratios[cell.key(k)] = ratio(shares, Decision().predict(rule.score(unseen), unseen))
+    return ratios
+
+
+def as_sample(design: Design, data: pd.DataFrame) -> Sample:
+    payoffs = design.utility.table(data)[list(PAYOFF_NAMES)].to_numpy()
+    X, y = data.drop(columns="y").to_numpy(float), data["y"].to_numpy(float)
+    return Sample(X, y, np.ones(len(y)), payoffs)
+
+
+def _logits(sample: Sample, solved: Solved) -> Fits:
+    for j in _LOW_ORDERS:
+        yield Cell("ML", j), Likelihood(has_intercept=True).fit(sample, j)
+
+
+def _maximum_utility(sample: Sample, solved: Solved) -> Fits:
+    orders = tuple(range(1, max(_HIGH_ORDERS) + 1))
+    estimator = MaxUtility(True, orders, include_cutoff=False, seed=_FIT_SEED)
+    rules, table = Discrepancy(estimator, Splitter()).penalize(sample, _FIT_SEED, SERIAL)
+    for j in _LOW_ORDERS:
+        yield Cell("MU", j), rules[j - 1]
+    for J in _HIGH_ORDERS:
+        up_to_J = replace(table, utility=table.utility[:J], penalty=table.penalty[:J])
+        yield Cell("MU-SMD", J), rules[up_to_J.chosen]
+
+
+def _l1_polynomials(sample: Sample, solved: Solved) -> Fits:
+    for j in _HIGH_ORDERS:
+        yield Cell("L1-SVM", j), _tuned(replace(_series(j, "equal"), solver="l1"), sample, solved)
+
+
+def _l2_polynomials(sample: Sample, solved: Solved) -> Fits:
+    for j in _HIGH_ORDERS:
+        for rho in RHOS:
+            machine = replace(_series(j, "utility"), rho=(rho,))
+            yield Cell("Poly-MU-SVM", j, rho), _tuned(machine, sample, solved, RHOS)
+        yield Cell("L2-SVM", j), _tuned(_series(j, "equal"), sample, solved)
+        yield Cell("CS-SVM", j), _tuned(_series(j, "class"), sample, solved)
+
+
+def _kernels(sample: Sample, solved: Solved) -> Fits:
+    machine = replace(_series(1, "utility"), kernel="rbf", tau=TAUS, include_cutoff=True)
+    for rho in RHOS:
+        rule = _tuned(replace(machine, rho=(rho,)), sample, solved, RHOS)
+        yield Cell("RBF-MU-SVM", None, rho), rule
+
+
+def _series(order: int, costs: Literal["utility", "class", "equal"]) -> Machine:
+    return Machine(
+        Decision(costs),
+        "series",
+        mu="paper",
+        tau=None,
+        degree=(order,),
+        rho=(0.5,),
+        include_cutoff=False,
+        standardize=False,
+        intercept="free",
+        solver="auto",
+    )
+
+
+def _tuned(
+    machine: Machine, sample: Sample, solved: Solved, rhos: tuple[float, ...] = (0.5,)
+) -> Rule:
+    by_accuracy = machine.loss == Decision("equal")
+    learner = Tuned(Sharing(machine, solved, rhos), Decision(), Splitter(), "best", by_accuracy)
+    return learner.learn(sample, _FIT_SEED, SERIAL).rule
+
+
+GROUPS = (
+    Group("logit", ("ML",), 500, _logits),
+    Group("mu", ("MU", "MU-SMD"), 50, _maximum_utility),
+    Group("l1", ("L1-SVM",), 50, _l1_polynomials),
+    Group("l2", ("L2-SVM", "CS-SVM", "Poly-MU-SVM"), 200, _l2_polynomials),
+    Group("rbf", ("RBF-MU-SVM",), 50, _kernels),
+)
+METHODS = tuple(method for group in GROUPS for method in group.methods)

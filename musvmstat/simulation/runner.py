@@ -1,0 +1,158 @@
+"""The Monte Carlo runner: fit estimators to samples of a design, and score them on fresh rows."""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.core.errors import InputError, warn
+from musvmstat.core.files import PathLike
+from musvmstat.core.parallel import Execution, generator
+from musvmstat.simulation.checkpoint import Outcome, run_replications
+from musvmstat.simulation.designs import Design, oracle_shares, ratio
+from musvmstat.utility import Utility
+
+Estimator = Callable[[str, pd.DataFrame, Utility], Any]
+
+TEST_ROWS = 5_000  # the paper's n_out
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """What `monte_carlo` found. `ratios` has a row a replication and a column an estimator."""
+
+    ratios: pd.DataFrame
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row an estimator: its mean oracle `ratio`, the `se` of that mean, and `reps`."""
+        ratios = self.ratios
+        return pd.DataFrame({"ratio": ratios.mean(), "se": ratios.sem(), "reps": len(ratios)})
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html()
+
+
+def monte_carlo(
+    design: Design,
+    estimators: Mapping[str, Estimator],
+    *,
+    n: int,
+    reps: int,
+    n_test: int = TEST_ROWS,
+    seed: int = 0,
+    checkpoint: PathLike | None = None,
+    n_jobs: int = -1,
+    progress: bool | None = None,
+) -> Experiment:
+    """Fit each estimator to `reps` samples of n rows; get its oracle ratio on `n_test` new rows.
+
+    An estimator is called as `estimator(formula, data, utility)` and returns an object whose
+    `predict(newdata)` gives +1 or -1 for each row. All estimators see the same samples, which
+    depend on `seed` and the replication's number alone, not on `reps` or `n_jobs`.
+
+    Each finished replication is added to the file `checkpoint`, if one is named, and a later call
+    runs only those that it lacks. The file knows estimators by name: rename one that you change.
+
+    >>> from functools import partial
+    >>> from musvmstat import logit
+    >>> from musvmstat.simulation import preference
+    >>> rivals = {"linear": logit, "cubic": partial(logit, degree=3)}
+    >>> table = monte_carlo(preference(1), rivals, n=1000, reps=5, n_jobs=1).table
+    >>> table["ratio"].idxmax(), list(table.columns)
+    ('cubic', ['ratio', 'se', 'reps'])
+    """
+    _check(design, estimators)
+    n, reps, n_test = whole("n", n, 2), whole("reps", reps, 1), whole("n_test", n_test, 1)
+    seed = whole("seed", seed, 0)
+    settings = {
+        "formula": design.formula,
+        "estimators": list(estimators),
+        "n": n,
+        "n_test": n_test,
+        "seed": seed,
+        "design": _fingerprint(design, n, n_test, seed),
+    }
+    outcomes = run_replications(
+        partial(_replication, design, dict(estimators), n, n_test, seed),
+        reps,
+        settings=settings,
+        checkpoint=checkpoint,
+        execution=execution(n_jobs, progress),
+        label=design.name,
+    )
+    for name in estimators:
+        if said := [outcome["warned"][name] for outcome in outcomes if name in outcome["warned"]]:
+            warn(f"{name!r} gave a warning in {len(said)} of {reps} replications, first: {said[0]}")
+    ratios = pd.DataFrame([outcome["ratios"] for outcome in outcomes])
+    return Experiment(ratios.rename_axis(index="replication", columns="estimator"))
+
+
+def draw(
+    design: Design, n: int, n_test: int, seed: int, rep: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One replication's training rows and test rows."""
+    return design.sample(n, generator(seed, rep, 0)), design.sample(n_test, generator(seed, rep, 1))
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name}= must be a whole number, {least} or more; got {value!r}.")
+    return int(value)
+
+
+def execution(n_jobs: int, progress: bool | None) -> Execution:
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs= must be a number of cores, or -1 for all; got {n_jobs!r}.")
+    return Execution(int(n_jobs), progress)
+
+
+def _check(design: Design, estimators: Mapping[str, Estimator]) -> None:
+    if not isinstance(design, Design):
+        raise InputError(f"design must be a Design, such as preference(1); got {design!r}.")
+    if not isinstance(estimators, Mapping) or not estimators:
+        raise InputError(
+            f'estimators must map names to functions, as {{"logit": logit}}; got {estimators!r}.'
+        )
+    for name, estimator in estimators.items():
+        if not isinstance(name, str) or not callable(estimator):
+            raise InputError(
+                "Each estimator needs a name that is text, and a function of (formula, data, "
+                f"utility); got {name!r} and a {type(estimator).__name__}."
+            )
+
+
+def _fingerprint(design: Design, n: int, n_test: int, seed: int) -> str:
+    """Of the first replication's rows and payoffs, since a design's functions cannot be compared."""
+    train, test = draw(design, n, n_test, seed, 0)
+    parts = train, design.utility.table(train), pd.Series(oracle_shares(design, test))
+    text = "".join(part.to_csv(float_format="%.8g", lineterminator="\n") for part in parts)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _replication(
+    design: Design, estimators: dict[str, Estimator], n: int, n_test: int, seed: int, rep: int
+) -> Outcome:
+    train, test = draw(design, n, n_test, seed, rep)
+    shares = oracle_shares(design, test)
+    ratios, warned = {}, {}
+    for name, estimator in estimators.items():
+        # A worker's warnings would be lost, or printed once for each replication.
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            try:
+                fit = estimator(design.formula, train.copy(), design.utility)
+                ratios[name] = ratio(shares, fit.predict(test.drop(columns="y")))
+            except Exception as error:
+                error.add_note(f"This was the estimator {name!r}, in replication {rep}.")
+                raise
+        if caught:
+            warned[name] = str(caught[0].message)
+    return {"ratios": ratios, "warned": warned}
