@@ -1,0 +1,1 @@
+"""Bounds, intervals, comparisons and robustness."""

@@ -1,0 +1,235 @@
+"""Sun's generalization bounds for a fit, and whether their conditions hold for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.errors import InputError
+from musvmstat.core.rules import Expansion
+from musvmstat.core.sample import Sample
+from musvmstat.core.targets import Decision, class_margins
+from musvmstat.estimators.machine import Machine
+from musvmstat.inference import arguments
+from musvmstat.inference.arguments import Pair
+from musvmstat.inference.design import departures
+from musvmstat.inference.theorems import Ramp, Theorem
+from musvmstat.training.study import Study
+
+# Whether each bound allows for a searched gamma, and for tuning.
+_BOUNDS = {
+    "Theorem 4": (False, False),
+    "Proposition 5": (True, False),
+    "Corollary 6(i)": (False, True),
+    "Corollary 6(ii)": (True, True),
+}
+_SUPREMA = ("psi_max", "kernel_max", "utility_range")
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """The table that users get, with what a report needs to explain it."""
+
+    table: pd.DataFrame
+    delta: float
+    largest_loss: float  # psi_max: no rule can lose more a row
+    constant_loss: float  # what the better constant score loses in the sample
+    reasons: tuple[str, ...]  # clauses, each saying why none of the bounds is a guarantee
+    tuning_reason: str | None  # a clause that says so of Theorem 4 and Proposition 5 alone
+    theorem: Theorem  # the constants that were used
+
+
+def bounds(
+    study: Study,
+    delta: float = 0.05,
+    gamma: Any = None,
+    psi_max: Any = None,
+    kernel_max: float | None = None,
+    intercept_max: float | None = None,
+    utility_range: Any = None,
+) -> pd.DataFrame:
+    return explain_bounds(
+        study, delta, gamma, psi_max, kernel_max, intercept_max, utility_range
+    ).table
+
+
+def explain_bounds(
+    study: Study,
+    delta: float = 0.05,
+    gamma: Any = None,
+    psi_max: Any = None,
+    kernel_max: float | None = None,
+    intercept_max: float | None = None,
+    utility_range: Any = None,
+) -> Bounds:
+    """Raises NotApplicableError for any fit but a global, unanchored MU-SVM."""
+    machine, rule = _covered(study)
+    delta = arguments.probability("delta", delta, 0.05)
+    counted = study.sample.weights > 0
+    sample = study.sample if counted.all() else study.sample.take(counted)
+    share = sample.weights / sample.weights.sum()
+    theorem = _theorem(study, sample, study.scores[counted], psi_max, kernel_max, intercept_max)
+    given = None if gamma is None else _gamma(gamma, theorem.q)
+
+    # U(y, y, x), or the dominant action's payoff: mean utility is its mean minus the loss, (27).
+    best = sample.utility(np.where(sample.dominant == 0, sample.y, sample.dominant))
+    # Hoeffding's inequality needs the range of U(y, y, x) where the paper has its maximum.
+    hoeffding = _width(utility_range, best) * np.sqrt(np.log(2 / delta) / (2 * theorem.n))
+    best_at_least = share @ best - hoeffding
+
+    declared = dict(zip(_SUPREMA, (psi_max, kernel_max, utility_range), strict=True))
+    reasons = _reasons(study, machine, rule, sample, declared)
+    candidates = len(study.tuning.candidates) if study.tuning else 1
+    tuned = None
+    if candidates > 1:
+        tuned = f"the rule was chosen among {candidates:,} candidates (Corollary 6 allows for that)"
+    largest = max(theorem.psi_max)
+    constant = min(float(share @ (sample.psi * (sample.y == y))) for y in (-1, 1))
+
+    rows = {}
+    for name, (uniform, allows_tuning) in _BOUNDS.items():
+        level = delta / candidates if allows_tuning else delta
+        used = given or (theorem.best_gamma(level) if uniform else theorem.q)
+        terms = theorem.terms(used, level, uniform=uniform)
+        against = [tuned, *reasons] if tuned and not allows_tuning else reasons
+        rows[name] = {
+            **terms._asdict(),
+            "gamma_positive": used.positive,
+            "gamma_negative": used.negative,
+            "loss_bound": terms.total,
+            "largest_loss": largest,
+            "utility_bound": best_at_least - theorem.terms(used, level / 2, uniform=uniform).total,
+            "vacuous": bool(terms.total >= largest),
+            "guaranteed": not against,
+            "note": _note(float(terms.total), largest, constant, against, delta),
+        }
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return Bounds(table, delta, largest, constant, tuple(reasons), tuned, theorem)
+
+
+def _covered(study: Study) -> tuple[Machine, Expansion]:
+    study.require_decision("bounds")
+    machine, rule = study.spec.estimator, study.model.rule
+    if not (isinstance(machine, Machine) and machine.loss == Decision("utility")):
+        reason = "Sun's theorems are about the maximum-utility SVM"
+    elif study.anchor is not None:
+        reason = "Sun's theorems do not cover an anchor that was fitted to the same rows"
+    elif not isinstance(rule, Expansion) or machine.scales is not None:
+        reason = "Sun's theorems do not cover a blend of regional rules"
+    else:
+        return machine, rule
+    raise study.refuse("bounds", f"{reason}. Use evaluate() or validate() for an interval")
+
+
+def _theorem(
+    study: Study, sample: Sample, scores: Array, psi_max: Any, kernel_max: Any, intercept_max: Any
+) -> Theorem:
+    machine, rule = _covered(study)
+    setting, share = study.model.learnt.setting, sample.weights / sample.weights.sum()
+    mu, q = setting["mu"], Pair(*class_margins(setting["rho"]))
+    radius = float(np.sqrt(sum(q) / mu))
+    classes = sample.y > 0, sample.y < 0
+    margins, mass = sample.y * scores, share * sample.psi
+    positive, negative = (Ramp.of(margins[rows], mass[rows]) for rows in classes)
+
+    losses = Pair(*(float(sample.psi[rows].max(initial=0)) for rows in classes))
+    if psi_max is not None:
+        psi_max = arguments.pair("psi_max", psi_max)
+        arguments.check_psi_max(psi_max, losses)
+    diagonal = _diagonal(machine, rule, sample)
+    kernel_max = _supremum("kernel_max", kernel_max, diagonal.max(), "K(x, x) + c(x)^2")
+    if intercept_max is None:
+        # The fitted intercept may not stand for the supremum, but the problem itself confines it.
+        limits = {
+            "free": max(q) + radius * np.sqrt(kernel_max),
+            "penalized": np.sqrt(max(q) / mu),
+            "none": 0.0,
+        }
+        intercept_max = limits[machine.intercept]
+    else:
+        intercept_max = _supremum("intercept_max", intercept_max, abs(rule.kappa_0), "|kappa_0|")
+    return Theorem(
+        n=float(1 / (share @ share)),  # Kish's effective size; n itself under equal weights
+        q=q,
+        radius=radius,
+        ramps=(positive, negative),
+        kernel_mean=float(share @ diagonal),
+        kernel_max=kernel_max,
+        intercept_max=float(intercept_max),
+        psi_max=psi_max or losses,
+    )
+
+
+def _diagonal(machine: Machine, rule: Expansion, sample: Sample) -> Array:
+    """K_c(X_i, X_i), in the units that the penalty sees."""
+    blocks = row_blocks(len(sample), len(rule.basis.scaling.scale))
+    K = np.concatenate([rule.basis.diagonal(sample.X[rows]) for rows in blocks])
+    # The solver drops a cutoff that is constant in the sample, yet the class of rules keeps it.
+    raw = machine.include_cutoff and not machine.standardize
+    return K + (sample.cutoff if raw else rule.z(sample)) ** 2
+
+
+def _supremum(name: str, declared: Any, seen: float, what: str) -> float:
+    if declared is None:
+        return float(seen)
+    if not (arguments.is_number(declared) and declared >= 0):
+        raise InputError(f"{name} must be a finite number, 0 or more; got {declared!r:.60}.")
+    arguments.check_supremum(name, declared, seen, what)
+    return float(declared)
+
+
+def _width(utility_range: Any, best: Array) -> float:
+    if arguments.is_two_numbers(utility_range):
+        lowest, highest = utility_range
+        if lowest > highest:
+            raise InputError(f"utility_range must be (lowest, highest); got {utility_range!r}.")
+        utility_range = highest - lowest
+        best = np.r_[best, lowest, highest]
+    return _supremum("utility_range", utility_range, np.ptp(best), "the range of U(y, y, x)")
+
+
+def _gamma(gamma: Any, q: Pair) -> Pair:
+    given = arguments.pair("gamma", gamma)
+    if (np.divide(given, q) > 1 + 1e-12).any():
+        raise InputError(
+            f"gamma may not exceed the class margins (q+, q-) = ({q.positive:g}, {q.negative:g}); "
+            f"got {gamma!r}."
+        )
+    return given
+
+
+def _reasons(
+    study: Study, machine: Machine, rule: Expansion, sample: Sample, declared: dict[str, Any]
+) -> list[str]:
+    """Each condition of the theorems that this fit does not meet."""
+    taken, uncovered = [name for name in declared if declared[name] is None], departures(sample)
+    clauses = {
+        f"the sample stands in for {', '.join(taken)}": bool(taken),
+        "the features were scaled on this sample (standardize=True)": machine.standardize,
+        "the formula learns from this sample": study.model.encoder.is_learnt,
+        "the default mu or tau was set from this sample": _grid_is_random(machine, sample),
+        f"the theorems do not cover {' or '.join(uncovered)}": bool(uncovered),
+        "the solver did not certify the fit": not rule.certificate.converged,
+    }
+    return [clause for clause, applies in clauses.items() if applies]
+
+
+def _grid_is_random(machine: Machine, sample: Sample) -> bool:
+    """Corollary 6 lets the candidates depend on n, and on nothing else in the sample."""
+    follows_spread = machine.tau is None if machine.kernel == "rbf" else machine.mu is None
+    follows_count = machine.mu is None or machine.mu == "paper"
+    return follows_spread or (follows_count and bool(sample.dominant.any()))
+
+
+def _note(bound: float, largest: float, constant: float, against: list[str], delta: float) -> str:
+    """The verdict comes first, since pandas cuts long text short."""
+    if bound >= largest:
+        verdict, size = "Vacuous", f"No rule can lose more than {largest:.4g} a row."
+    else:
+        verdict = "Weak" if bound >= constant else "Informative"
+        size = f"A constant action loses {constant:.4g} a row in this sample."
+    if against:
+        return f"{verdict}, and not a guarantee: {'; '.join(against)}. {size}"
+    return f"{verdict}. {size} It holds with probability {1 - delta:g} if the declared limits do."

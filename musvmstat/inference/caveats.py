@@ -1,0 +1,116 @@
+"""What a reader should know before trusting an interval."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import warn
+from musvmstat.core.sample import Sample, losses
+from musvmstat.inference.design import units
+from musvmstat.inference.intervals import FEW_DISAGREEMENTS, disagreements
+from musvmstat.inference.scored import Scored
+
+FEW_COSTLY_ERRORS = 15
+FEW_UNITS = 10
+_CHANCE_REPEATS = 10
+
+
+class Caveat(NamedTuple):
+    text: str  # whole sentences, in plain text
+    warning: bool = True  # False: it informs, and casts no doubt on a figure
+
+
+def announce(table: pd.DataFrame, caveats: Iterable[Caveat]) -> pd.DataFrame:
+    """Give the warnings, and keep every caveat with the table."""
+    caveats = list(caveats)
+    for caveat in caveats:
+        if caveat.warning:
+            warn(caveat.text)
+    table.attrs["notes"] = [caveat.text for caveat in caveats]
+    return table
+
+
+def costly_errors(rule: Scored) -> float:
+    """How many errors of a costly size would give the spread of the losses that were seen.
+
+    "Costly" is read from what each action taken could have lost, so that an error counts against
+    the interval even if it never happened. With equal losses this is the number of errors.
+    """
+    psi_positive, psi_negative = losses(rule.sample.payoff_table)
+    at_risk = rule.share * np.maximum(np.where(rule.predictions > 0, psi_negative, psi_positive), 0)
+    if not at_risk.any():
+        return np.inf
+    at_risk /= at_risk.max()
+    costly = (at_risk**3).sum() / (at_risk**2).sum()
+    return float((at_risk[rule.predictions != rule.sample.y] ** 2).sum() / costly**2)
+
+
+def few_errors(rule: Scored, subject: str, advice: str) -> Iterator[Caveat]:
+    if not rule.is_decision:
+        squares = (rule.share * (rule.payoffs - rule.mean)) ** 2
+        if len(squares) > FEW_UNITS and squares.max() > squares.sum() / 2:
+            yield Caveat(
+                f"{subject} rests on a few costly errors: one row gives over half the variance of "
+                "the pinball loss, whose mean may not exist. Differences between rules are "
+                "not affected by heavy tails in the outcome."
+            )
+    elif round(count := costly_errors(rule)) < FEW_COSTLY_ERRORS:
+        yield Caveat(
+            f"{subject} rests on a few costly errors (about {count:.0f} in {len(rule.sample):,} "
+            f"rows), so it may be too narrow and too hopeful. {advice}"
+        )
+
+
+def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Caveat]:
+    count = int(disagreements(rule, other).sum())
+    if count == 0:
+        interval = (
+            "The interval allows for a disagreement too rare to have been seen."
+            if rule.is_decision
+            else "There is no interval for their difference."
+        )
+        yield Caveat(f"{names} agree on every row. {interval}", warning=False)
+    elif count < FEW_DISAGREEMENTS and rule.is_decision:
+        yield Caveat(
+            f"{names} differ on only {count} of the rows, so the interval for their difference "
+            "comes from the stakes in those rows, not from the standard error alone.",
+            warning=False,
+        )
+
+
+def few_units(sample: Sample) -> Iterator[Caveat]:
+    count = units(sample).max() + 1
+    kind = "period" if sample.periods is not None else "row"
+    kind = "cluster" if kind == "row" and sample.clusters is not None else kind
+    if count < 2:
+        yield Caveat(f"One {kind} was scored, which gives no standard error.")
+    elif count < FEW_UNITS:
+        yield Caveat(f"Only {count} {kind}s were scored, too few for a reliable standard error.")
+
+
+def incomplete(scored: int, given: int) -> Iterator[Caveat]:
+    if scored < given:
+        yield Caveat(
+            f"{given - scored:,} of the {given:,} new rows have missing values and were not scored."
+        )
+
+
+def seen_in_training(training: Sample, new: Sample) -> Iterator[Caveat]:
+    """Discrete covariates repeat by chance, so count only repeats beyond Good and Turing's rate."""
+    old, fresh = _fingerprints(training), _fingerprints(new)
+    values, counts = np.unique(old, return_counts=True)
+    repeats = np.isin(fresh, values[counts == 1]).sum()
+    by_chance = len(new) * 2 * ((counts == 2).sum() + 2) / len(training)
+    if repeats > _CHANCE_REPEATS + 2 * by_chance or np.array_equal(old, fresh):
+        yield Caveat(
+            "The new data repeats rows that the rule was fitted to, so these figures flatter it "
+            "and the intervals do not hold. Pass only other rows, or use forward validation."
+        )
+
+
+def _fingerprints(sample: Sample) -> Array:
+    frame = pd.DataFrame(sample.X, copy=False).assign(y=sample.y)
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
