@@ -1,1 +1,27 @@
-"""Maximum-utility support vector machines for binary decisions."""
+"""Binary decisions whose payoffs depend on covariates."""
+
+from musvmstat import datasets, simulation
+from musvmstat.api.load import load_fit
+from musvmstat.api.logit import logit
+from musvmstat.api.musvm import musvm
+from musvmstat.api.quantile_svm import quantile_svm
+from musvmstat.api.svm import svm
+from musvmstat.core.errors import MusvmError, MusvmWarning
+from musvmstat.core.version import __version__
+from musvmstat.inputs.files import read_data
+from musvmstat.utility import Utility
+
+__all__ = [
+    "MusvmError",
+    "MusvmWarning",
+    "Utility",
+    "__version__",
+    "datasets",
+    "load_fit",
+    "logit",
+    "musvm",
+    "quantile_svm",
+    "read_data",
+    "simulation",
+    "svm",
+]
