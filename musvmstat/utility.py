@@ -129,9 +129,7 @@ class Utility:
         return _build(_written("cutoff", c, b), actions)
 
     @classmethod
-    def from_function(
-        cls, U: PayoffFunction, *, actions: Sequence[str] | None = None
-    ) -> "Utility":
+    def from_function(cls, U: PayoffFunction, *, actions: Sequence[str] | None = None) -> "Utility":
         """A function U(a, y, data): a and y are +1 or -1, and it returns a payoff for each row.
 
         >>> def U(a, y, data):

@@ -5,7 +5,7 @@ truth values stay bool and dates become datetime64.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -108,7 +108,7 @@ def _plain(column: pd.Series, keep_text: bool) -> tuple[Any, Array, str]:
     # A code such as "007" is a label, although it parses.
     if not (keep_text or np.isnan(numbers).any() or any(map(_LEADING_ZERO.fullmatch, texts))):
         return np.append(texts.to_numpy().astype(float), np.nan)[codes], missing, "number"
-    levels = sorted(set(texts), key=_alphabetical)
+    levels = sorted(set(texts), key=alphabetical)
     ranks = pd.Index(levels, dtype=object).get_indexer(texts)
     return pd.Categorical.from_codes(np.append(ranks, -1)[codes], levels), missing, "text"
 
@@ -174,46 +174,9 @@ def not_numbers(column: pd.Series) -> str:
     return f"{name} holds text where numbers are needed: {odd_texts(column)}."
 
 
-def _alphabetical(level: Any) -> tuple[Any, ...]:
+def alphabetical(level: Any) -> tuple[Any, ...]:
     """R's order in an English locale, where "no" comes before "Yes"."""
     return (1, level.casefold(), level.swapcase()) if isinstance(level, str) else (0, level)
-
-
-def as_categorical(values: pd.Series) -> pd.Categorical:
-    """Any values as a factor with plain, sorted levels."""
-    if is_categorical(values):
-        codes, found = values.cat.codes.to_numpy(), values.cat.categories
-    else:
-        codes, found = pd.factorize(values)
-    if (codes < 0).any() or (values.dtype.kind == "f" and np.isinf(found).any()):
-        raise InputError(f"{values.name or 'A factor'} is infinite or undefined in some rows.")
-    found = [plain_level(level) for level in found.tolist()]
-    levels = list(dict.fromkeys(found))
-    levels = pd.Index(
-        levels if is_categorical(values) else sorted(levels, key=_alphabetical), object
-    )
-    return pd.Categorical.from_codes(levels.get_indexer(pd.Index(found, object))[codes], levels)
-
-
-def used_levels(values: pd.Categorical) -> list[Any]:
-    counts = np.bincount(values.codes, minlength=len(values.categories))
-    return values.categories[counts > 0].tolist()
-
-
-def find_level(wanted: Any, levels: Sequence[Any], default: Any = None) -> Any:
-    """The level that `wanted` names: 1, 1.0, True and "1" all name the level 1."""
-    wanted = plain_level(wanted)
-    same = [level for level in levels if level == wanted]
-    return next(iter(same or [level for level in levels if str(level) == str(wanted)]), default)
-
-
-def level_codes(values: pd.Series, levels: Sequence[Any], name: str) -> Array:
-    """Each value's position in `levels`."""
-    factor, position = as_categorical(values), {level: i for i, level in enumerate(levels)}
-    codes = np.array([position.get(level, -1) for level in factor.categories], int)[factor.codes]
-    if (unseen := codes < 0).any():
-        raise unseen_levels(name, used_levels(factor[unseen]), levels)
-    return codes
 
 
 def unseen_levels(name: str, unseen: Iterable[Any], known: Iterable[Any]) -> InputError:

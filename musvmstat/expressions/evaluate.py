@@ -50,7 +50,7 @@ class Evaluator:
 
     def check_finite(self, label: str, values: Array) -> None:
         if not (finite := np.isfinite(values)).all():
-            bad = ~finite.reshape(len(values), -1).all(axis=1)
+            bad = np.asarray(~finite.reshape(len(values), -1).all(axis=1))
             raise InputError(
                 f"{label} is infinite or undefined ({listing(np.unique(values[~finite]))}) in "
                 f"{first_rows(self.frame.index, bad)}. Look for a log of zero or less, or a "

@@ -53,7 +53,7 @@ def _truth(value: Any) -> Any:
     return number(value) != 0 if getattr(value, "dtype", None) != np.dtype(bool) else single(value)
 
 
-def _numeric(function: Callable[..., Any], count: int) -> Callable[..., Any]:
+def _numeric(function: Any, count: int) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         if len(args) != count:
             raise InputError(f"it takes {count} argument{'s' * (count > 1)}, not {len(args)}.")

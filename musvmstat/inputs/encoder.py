@@ -16,8 +16,12 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import check_design_size
 from musvmstat.core.sample import Sample
-from musvmstat.expressions.columns import as_categorical, first_rows, used_levels
+from musvmstat.expressions.columns import first_rows
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.inputs.levels import (
+    as_categorical,
+    used_levels,
+)
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS

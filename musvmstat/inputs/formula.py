@@ -117,7 +117,7 @@ def _interact(left: _Terms, right: _Terms) -> Iterable[Term]:
 class _FormulaParser(Parser):
     def __init__(self, text: str, dot: Callable[[], Sequence[str]]) -> None:
         super().__init__(text)
-        self.dot = dot
+        self.dot, self.has_dot = dot, False
         self.variables: dict[Node, int] = {}
 
     def close(self, symbol: str) -> None:
@@ -142,9 +142,18 @@ class _FormulaParser(Parser):
             if adds:
                 total.add(part.terms)
             else:
-                for term in part.terms:
-                    total.terms.pop(term, None)
+                self._remove(total, part)
         return total
+
+    def _remove(self, total: _Terms, part: _Terms) -> None:
+        removed = [total.terms.pop(term) for term in part.terms if term in total.terms]
+        if part.terms and not removed and not self.has_dot:
+            texts = [variable.text for variable in self.variables]
+            name = ":".join(texts[i] for i in sorted(next(iter(part.terms))))
+            warn(
+                f"'- {name}' changes nothing, since no such term comes before it in the formula. "
+                f"To subtract, write I(x - {name})."
+            )
 
     def _product(self) -> _Terms:
         left = self._interaction()
@@ -183,7 +192,7 @@ class _FormulaParser(Parser):
         if not self.accept("^", "**"):
             return base
         exponent = self.peek().text
-        if not (exponent.isascii() and exponent.isdigit() and 0 < int(exponent[:9])):
+        if not (exponent.isascii() and exponent.isdigit() and int(exponent[:9]) > 0):
             raise self.unexpected(f"a whole number (for a power, write I({written:.40}^...))")
         self.position += 1
         if len(base.terms) == 1 and exponent != "1":
@@ -205,6 +214,7 @@ class _FormulaParser(Parser):
             self.close(")")
             return inner
         if self.accept("."):
+            self.has_dot = True
             return self._named(Node("name", name, text=quote(name)) for name in self.dot())
         token = self.peek()
         if self.accept("0", "1"):

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.errors import InputError
+from musvmstat.expressions.binding import no_such_column
 from musvmstat.expressions.columns import to_frame as as_frame
 
-__all__ = ["as_frame", "per_row", "with_index_columns"]
+__all__ = ["as_frame", "per_row", "with_index_columns", "with_named_columns"]
 
 
 def with_index_columns(data: pd.DataFrame, names: Iterable[str | None]) -> pd.DataFrame:
@@ -38,3 +39,15 @@ def per_row(values: Any, data: pd.DataFrame, argument: str) -> pd.Series:
             f"{len(data):,} rows, but it {found}."
         )
     return pd.Series(values)
+
+
+def with_named_columns(data: pd.DataFrame, **names: Any) -> pd.DataFrame:
+    """Check that each of these arguments names a column."""
+    for argument, name in names.items():
+        if name is not None and not isinstance(name, str):
+            raise InputError(f"{argument} must be a column's name, not a {type(name).__name__}.")
+    data = with_index_columns(data, names.values())
+    for argument, name in names.items():
+        if name is not None and name not in data.columns:
+            raise no_such_column(name, data.columns.tolist(), f", which {argument}= names")
+    return data

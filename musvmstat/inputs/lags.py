@@ -46,7 +46,7 @@ def _check_sortable(name: str, times: list[str]) -> None:
 
 
 def warn_of_gaps(column: pd.Series) -> None:
-    """Evenly spaced times with a few left out: a lag would reach across the hole."""
+    """Evenly spaced times with some left out: a lag would reach across the hole."""
     values, missing, kind = clean(column)
     if kind not in ("number", "date") or len(times := np.unique(values[~missing])) < 3:
         return
@@ -56,10 +56,13 @@ def warn_of_gaps(column: pd.Series) -> None:
         if days.min() < 7:  # weekends, holidays and nights are not holes
             return
         steps = days if days.min() < 28 else np.diff(times.astype("datetime64[M]")).astype(float)
-    elif times[0] > 1e4 and (times % 1 == 0).all() and np.isin(times % 100, range(1, 32)).all():
-        return  # 202012 is followed by 202101
-    holes = steps > 1.5 * steps.min()
-    if 0 < holes.mean() < 0.2:
+    elif times[0] > 1e4 and (
+        np.isin(times % 100, range(1, 32)).all() or np.isin(times % 10, range(1, 5)).all()
+    ):
+        return  # 202012 is followed by 202101, and 20204 by 20211
+    multiples = steps / max(steps.min(), np.finfo(float).eps)
+    holes = multiples > 1.5
+    if holes.any() and multiples.max() < 1e6 and np.abs(multiples - multiples.round()).max() < 0.05:
         first = holes.argmax()
         before, after = (listing([time]) for time in pd.Index(times[first : first + 2]))
         warn(

@@ -8,14 +8,14 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.expressions.binding import Expression
-from musvmstat.expressions.columns import (
+from musvmstat.expressions.columns import listing
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.inputs.levels import (
     as_categorical,
     find_level,
     level_codes,
-    listing,
     used_levels,
 )
-from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.inputs.variables import row_values
 
 

@@ -9,18 +9,24 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.errors import InputError, warn
-from musvmstat.expressions.binding import Expression, bind, no_such_column
-from musvmstat.expressions.columns import ColumnType, as_categorical, level_codes, used_levels
+from musvmstat.expressions.binding import Expression, bind
+from musvmstat.expressions.columns import ColumnType
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.scope import Captured, Scope, merge
 from musvmstat.expressions.syntax import quote
 from musvmstat.expressions.table import Table
+from musvmstat.inputs import foresight
 from musvmstat.inputs.formula import parse_formula
-from musvmstat.inputs.frames import as_frame, with_index_columns
+from musvmstat.inputs.frames import as_frame, with_index_columns, with_named_columns
+from musvmstat.inputs.levels import (
+    as_categorical,
+    region_codes,
+    used_levels,
+)
 from musvmstat.inputs.outcome import code_outcome, learn_levels
-from musvmstat.inputs.payoffs import check_known_in_advance, check_learnable, check_signs
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.selection import Request, Selection, is_panel, select
+from musvmstat.inputs.signs import check_learnable, check_signs
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 from musvmstat.inputs.variables import Variable
 from musvmstat.utility import Utility, bound_to, payoffs_of
@@ -50,7 +56,7 @@ class Schema:
 
     @property
     def weights(self) -> str | None:
-        return self.weighting and self.weighting.label
+        return self.weighting.label if self.weighting else None
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -66,12 +72,15 @@ class Schema:
     @property
     def lead(self) -> int:
         """How many periods ahead the outcome looks: the least honest `horizon`."""
-        return _reach(self.response.tree)
+        return int(max(0, foresight.reach(self.response.tree)))
 
     @property
     def captured(self) -> Captured:
         parts = [self.response, *(v.expression for v in self.variables), self.weighting]
         return merge(part.captured for part in parts if part)
+
+    def check_horizon(self, horizon: int) -> None:
+        foresight.check_horizon(self.response, self._inputs(), horizon)
 
     def check_safe(self) -> None:
         """Refuse anything outside the whitelist of syntax and functions."""
@@ -84,11 +93,8 @@ class Schema:
         """New data, read as the training data was. Its lags come from its own rows."""
         data = with_index_columns(as_frame(data), [self.time, self.cluster])
         request = self._request(self._weights_for(data, weights) if outcome else None, outcome)
-        for role in ("cluster", "time") if outcome else ():
-            if (name := getattr(request, role)) is not None and name not in data.columns:
-                warn(f"The new data has no column '{name}', so its rows count as independent.")
-                request = replace(request, **{role: None})
-        selection = select(Table(data, self.types), request)
+        cluster, time = (_if_present(name, data) for name in (request.cluster, request.time))
+        selection = select(Table(data, self.types), replace(request, cluster=cluster, time=time))
         rows = self._rows(selection, dict(self.state), outcome=outcome)
         if rows.payoffs is not None:
             check_signs(rows.payoffs, rows.frame.index, rows.weights > 0)
@@ -145,7 +151,7 @@ class Schema:
             payoffs,
             selection.clusters,
             selection.periods,
-            None if self.by is None else level_codes(frame[self.by], self.by_levels, self.by),
+            None if self.by is None else region_codes(frame[self.by], self.by_levels),
         )
 
 
@@ -163,11 +169,13 @@ def declare(
 ) -> tuple[Schema, Rows]:
     """Settle what a fit reads, check it, and read the training rows."""
     scope, name = scope or Scope.of_caller(), cluster if isinstance(cluster, str) else None
-    data = as_frame(data)
-    data = _with_columns(data, time=time, cluster=name, by=by)
+    data = with_named_columns(as_frame(data), time=time, cluster=name, by=by)
     weights = _bind_weights(weights, data, scope)
     schema = _written(formula, data, scope, utility, weights, name, time, by)
-    _check_roles(schema)
+    foresight.check_inputs(schema.response, schema._inputs(), {*schema.covariates, by or ""})
+    if schema.utility is not None:
+        reads = payoffs_of(schema.utility).reads
+        foresight.check_payoffs(schema.response, reads, schema.covariates)
     request = schema._request(weights, outcome=True)
     if request.shifts and time is not None and cluster is not None and is_panel(data[time]):
         if name is None:
@@ -188,6 +196,10 @@ def _learn(
     evaluator = Evaluator(frame, audit=True, functions=FORMULA_FUNCTIONS)
     counted = selection.weights(evaluator) > 0
     if schema.utility is not None:
+        if not counted.all():  # rows of zero weight must not move a mean or a median
+            weighted = replace(evaluator, frame=frame[counted], audit=False)
+            weighted.value(schema.response.tree)
+            payoffs_of(schema.utility).evaluate(weighted)
         levels = learn_levels(schema.response, evaluator, counted, positive)
         schema = replace(schema, levels=levels)
     # What the right side learns is not kept: each Encoder learns it from its own rows.
@@ -249,48 +261,6 @@ def _written(
     )
 
 
-def _check_roles(schema: Schema) -> None:
-    """Nothing that a decision needs may come from the outcome or the future."""
-    for expression in schema._inputs():
-        if _reach(expression.tree):
-            raise InputError(
-                f"{expression.text} looks ahead, but a decision can use only what is known when "
-                "it is made. lead() belongs in the outcome."
-            )
-    own = set(schema.response.reads)
-    if own and own <= {*schema.covariates, schema.by}:
-        place = (
-            "is the column in by=" if schema.by in own else "is also on the formula's right side"
-        )
-        raise InputError(
-            f"The outcome '{schema.outcome}' {place}, but it is not known when the action is "
-            "chosen. Remove it there, or use an earlier value with lag()."
-        )
-    if schema.utility is not None:
-        reads = payoffs_of(schema.utility).reads
-        check_known_in_advance(reads, schema.response, schema.covariates)
-
-
-def _reach(tree: Any) -> int:
-    ahead = max(map(_reach, tree.args), default=0)
-    if tree.kind != "shift":
-        return ahead
-    return max(
-        0, ahead + tree.args[2].value * {"lead": 1, "lag": -1, "diff": 0}[tree.args[1].value]
-    )
-
-
-def _with_columns(data: pd.DataFrame, **names: Any) -> pd.DataFrame:
-    for argument, name in names.items():
-        if name is not None and not isinstance(name, str):
-            raise InputError(f"{argument} must be a column's name, not a {type(name).__name__}.")
-    data = with_index_columns(data, names.values())
-    for argument, name in names.items():
-        if name is not None and name not in data.columns:
-            raise no_such_column(name, data.columns.tolist(), f", which {argument}= names")
-    return data
-
-
 def _bind_weights(weights: Any, data: pd.DataFrame, scope: Scope) -> Any:
     """An Expression, unless the weights are an array or absent."""
     if isinstance(weights, numbers.Real):
@@ -298,6 +268,13 @@ def _bind_weights(weights: Any, data: pd.DataFrame, scope: Scope) -> Any:
     if not isinstance(weights, str):
         return weights
     return bind(quote(weights) if weights in data.columns else weights, data.columns, scope)
+
+
+def _if_present(name: str | None, data: pd.DataFrame) -> str | None:
+    if name is None or name in data.columns:
+        return name
+    warn(f"The new data has no column '{name}', so its rows count as independent.")
+    return None
 
 
 def _unique(names: Iterable[str | None]) -> tuple[str, ...]:

@@ -15,8 +15,12 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import check_design_size
 from musvmstat.expressions.binding import CONTRASTS
-from musvmstat.expressions.columns import as_categorical, find_level, listing, unseen_levels
+from musvmstat.expressions.columns import listing, unseen_levels
 from musvmstat.expressions.functions import FUNCTIONS, Learnt, number
+from musvmstat.inputs.levels import (
+    as_categorical,
+    find_level,
+)
 
 MAX_DEGREE = 50
 
@@ -184,7 +188,7 @@ def _regression_spline(function: Any, cyclic: bool) -> Learnt:
         count = 0 if knots is not None else _whole(df, "df", max(1, spare)) - spare
         check_design_size(len(x), count, "it")
         knots = _knots(np.unique(x), count, knots, lower_bound, upper_bound)
-        knots = knots if len(knots) > 2 else np.linspace(*knots, 3)
+        knots = knots if len(knots) > 2 else np.linspace(knots[0], knots[1], 3)
         return knots, _constraint(constraints, lambda: basis(x, knots, None))
 
     return Learnt(learn, lambda state, x, *args, **options: basis(_column(x), *state))

@@ -9,19 +9,16 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import CONTRASTS, Expression
-from musvmstat.expressions.columns import (
-    ColumnType,
-    as_categorical,
-    find_level,
-    level_codes,
-    listing,
-    numeric_share,
-    odd_texts,
-    used_levels,
-)
+from musvmstat.expressions.columns import ColumnType, listing, numeric_share, odd_texts
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.functions import is_rows
 from musvmstat.expressions.scope import not_a_column
+from musvmstat.inputs.levels import (
+    as_categorical,
+    find_level,
+    level_codes,
+    used_levels,
+)
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
 # A factor with more levels than this, and one for most rows, is taken for an identifier.

@@ -1,34 +1,16 @@
 """Refusing payoffs that cannot be what the user meant (Sun's Assumption 1)."""
 
-from collections.abc import Collection
-
 import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.sample import dominant_action, losses
-from musvmstat.expressions.binding import Expression, columns_read
 from musvmstat.expressions.columns import first_rows, listing
 
 _SIGNS = (
     "In Utility() a cost is a negative payoff; Utility.from_losses() takes costs as positive "
     "numbers. Check the signs, and which level of the outcome is +1."
 )
-
-
-def check_known_in_advance(
-    reads: Collection[str], outcome: Expression, covariates: Collection[str]
-) -> None:
-    """A payoff may use a column of the outcome only if the formula declares it a covariate."""
-    leads = [shift.value for shift in outcome.shifts if shift.args[1].value == "lead"]
-    differenced = [shift.args[0] for shift in outcome.shifts if shift.args[1].value == "diff"]
-    unknown = leads or [*outcome.reads, *(name for s in differenced for name in columns_read(s))]
-    if used := [name for name in unknown if name in reads and name not in covariates]:
-        raise InputError(
-            f"A payoff uses '{used[0]}', which is the outcome or part of it. A payoff may depend "
-            "on covariates only, since the action is chosen before the outcome is known; the four "
-            "payoffs already say what each outcome brings."
-        )
 
 
 def check_signs(payoffs: Array, index: pd.Index, counted: Array) -> None:
