@@ -1,6 +1,7 @@
 """Binary decisions whose payoffs depend on covariates."""
 
 from musvmstat import datasets, simulation
+from musvmstat.api.compare import compare
 from musvmstat.api.load import load_fit
 from musvmstat.api.logit import logit
 from musvmstat.api.musvm import musvm
@@ -16,6 +17,7 @@ __all__ = [
     "MusvmWarning",
     "Utility",
     "__version__",
+    "compare",
     "datasets",
     "load_fit",
     "logit",
