@@ -208,7 +208,8 @@ def _reasons(
     clauses = {
         f"the sample stands in for {', '.join(taken)}": bool(taken),
         "the features were scaled on this sample (standardize=True)": machine.standardize,
-        "the formula learns from this sample": study.model.encoder.is_learnt,
+        "the formula learns from this sample": bool(study.model.encoder.state),
+        "the payoffs or the outcome use a statistic of this sample": bool(study.schema.state),
         "the default mu or tau was set from this sample": _grid_is_random(machine, sample),
         f"the theorems do not cover {' or '.join(uncovered)}": bool(uncovered),
         "the solver did not certify the fit": not rule.certificate.converged,

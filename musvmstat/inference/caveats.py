@@ -12,6 +12,7 @@ from musvmstat.core.sample import Sample, losses
 from musvmstat.inference.design import units
 from musvmstat.inference.intervals import FEW_DISAGREEMENTS, disagreements
 from musvmstat.inference.scored import Scored
+from musvmstat.training.study import Study
 
 FEW_COSTLY_ERRORS = 15
 FEW_UNITS = 10
@@ -95,6 +96,30 @@ def incomplete(scored: int, given: int) -> Iterator[Caveat]:
     if scored < given:
         yield Caveat(
             f"{given - scored:,} of the {given:,} new rows have missing values and were not scored."
+        )
+
+
+def design_lost(study: Study, new: Sample, *, weighted: bool) -> Iterator[Caveat]:
+    """Weights and clusters that a fit was given as arrays cannot follow it to new rows."""
+    schema, rows = study.schema, study.rows
+    if schema.weights is None and np.ptp(rows.weights) > 0 and not weighted:
+        yield Caveat(
+            "The fit's weights were an array, so the new rows count equally. To weight them, "
+            "give weights= a column's name in the fit, or pass weights= to evaluate."
+        )
+    if schema.cluster is None and rows.clusters is not None and new.clusters is None:
+        yield Caveat(
+            "The fit's clusters were an array, so the new rows count as independent. To cluster "
+            "them, give cluster= a column's name in the fit."
+        )
+
+
+def defined_by_sample(study: Study) -> Iterator[Caveat]:
+    if study.schema.state:
+        yield Caveat(
+            f"The outcome, payoffs or weights use {', '.join(study.schema.state)}, which was "
+            "computed once from all rows: it defines the problem, and no step relearnt it.",
+            warning=False,
         )
 
 

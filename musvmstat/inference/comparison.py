@@ -46,14 +46,16 @@ def compare_studies(
 ) -> Compared:
     """The baseline is the first fit unless it is named. Caveats are values, not warnings."""
     level = arguments.probability("level", level, 0.95)
+    if not studies:
+        raise InputError('There is no fit to compare. Give a dict, such as {"logit": fit}.')
     matching.check_targets({name: study.spec.target for name, study in studies.items()})
     first = next(iter(studies.values()))
     constants = constant_names(first)
     names = [*studies, *constants]
     if taken := [name for name in constants if name in studies]:
         raise InputError(f'"{taken[0]}" is the name of a constant rule; call that fit otherwise.')
-    baseline = names[0] if baseline is None else baseline
-    if not isinstance(baseline, str) or baseline not in names:
+    baseline = names[0] if baseline is None else str(baseline)
+    if baseline not in names:
         listed = ", ".join(f'"{name}"' for name in names)
         raise InputError(f"baseline must be one of {listed}; got {baseline!r:.60}.")
     if newdata is None:
@@ -105,6 +107,7 @@ def _on_new_rows(studies: Mapping[str, Study], frame: pd.DataFrame) -> _Scoring:
         own = samples[name].take(positions[name])
         rules.append(Scored(study.spec.target, common, study.model.predict(own)))
         notes += caveats.seen_in_training(study.sample, own)
+        notes += caveats.design_lost(study, common, weighted=bool(np.ptp(common.weights)))
     rules += constants_on(next(iter(studies.values())), common)
     return rules, f"Scored on the same {len(common):,} new rows.", list(dict.fromkeys(notes))
 
@@ -116,6 +119,7 @@ def _going_forward(studies: Mapping[str, Study], start: Any, step: Any, window: 
     if shared < (most := max(map(len, samples.values()))):
         text = f"The fits share {shared:,} complete rows, of up to {most:,}; only those were used."
         notes.append(Caveat(text))
+    notes += caveats.defined_by_sample(next(iter(studies.values())))
     common, positions = _shared(samples, positions)
     specs = [study.spec for study in studies.values()]
     horizon = max(spec.horizon for spec in specs)

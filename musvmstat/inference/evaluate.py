@@ -36,6 +36,7 @@ def assess_holdout(
     notes = [*caveats.incomplete(len(rows), len(rows.index))]
     sample = with_weight(sample)
     notes += caveats.seen_in_training(study.sample, sample)
+    notes += caveats.design_lost(study, sample, weighted=weights is not None)
     if psi_max is not None:
         arguments.check_psi_max(psi_max, _largest_losses(sample))
     rule = Scored(study.spec.target, sample, study.model.predict(sample))

@@ -56,4 +56,5 @@ def _run(
         columns |= {"quantile": walk.predictions, "outcome": rule.sample.y}
     columns |= {"utility": rule.payoffs, "weight": rule.sample.weights}
     table = pd.DataFrame(columns, index=rows.frame.index[plan.scored])
-    return assess(study, rule, constants, level, plan.describe()), table
+    notes = caveats.defined_by_sample(study)
+    return assess(study, rule, constants, level, plan.describe(), earlier=notes), table
