@@ -148,7 +148,7 @@ def active_set(
                 if m == 1:
                     break
                 solve(R, m, y, step)
-                length, blocker = 1.0, -1
+                length, blocker = 1.0, m
                 for k in range(m):
                     i = free[k]
                     room = (hi[i] if step[k] > 0 else lo[i]) - a[i]
@@ -159,7 +159,7 @@ def active_set(
                     a[i] = min(max(a[i] + length * step[k], lo[i]), hi[i])
                     y[k] *= 1.0 - length
                 work += m * m + 500
-                if blocker < 0:
+                if blocker == m:
                     break
                 i = free[blocker]
                 a[i], is_free[i] = hi[i] if step[blocker] > 0 else lo[i], 0

@@ -3,13 +3,13 @@
 import numpy as np
 
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.kernel.compiled import compiled
+from musvmstat.solvers.kernel.compiled import brief
 
 _AT_BOUND = 1e-10  # of the box's width
 _ROUNDING = 1e-13  # of the largest multiplier
 
 
-@compiled
+@brief
 def remove_rounding(a: Array, lo: Array, hi: Array) -> None:
     """Put on its bound whatever only rounding keeps from it, and restore sum(a) = 0.
 
@@ -30,7 +30,7 @@ def remove_rounding(a: Array, lo: Array, hi: Array) -> None:
         a[row] -= total
 
 
-@compiled
+@brief
 def measure(
     r: Array, lo: Array, hi: Array, a: Array, Qa: Array, mu: float, free_intercept: bool
 ) -> tuple[float, float, float, float, float]:

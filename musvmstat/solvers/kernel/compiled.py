@@ -14,7 +14,6 @@ from musvmstat.core.arrays import Array
 
 # Sums may be reordered; infinities and signed zeros keep their meaning.
 _OPTIONS: dict[str, Any] = {
-    "nogil": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
@@ -28,11 +27,16 @@ _INDEX_BITS = 2**20 - 1
 NO_KEY = -(2**63)
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], nogil: bool = True) -> Any:
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
     except RuntimeError:  # no folder can hold the cache
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(nogil=nogil, **_OPTIONS)(function)
+
+
+def brief(function: Callable[..., Any]) -> Any:
+    """For one pass over the rows, which takes less time than winning the GIL back would."""
+    return compiled(function, nogil=False)
 
 
 @compiled
@@ -78,7 +82,7 @@ def subtract_product(
 @compiled
 def multiply(Q: Array, a: Array, out: Array, weights: Array, rows: Array) -> None:
     """out = Qa for a symmetric Q, from the rows where a is not zero."""
-    count = 0
+    count = np.int64(0)  # a literal would compile `subtract_rows` twice
     for i in range(len(a)):
         out[i], rows[count], weights[count] = 0.0, i, -a[i]
         count += a[i] != 0.0

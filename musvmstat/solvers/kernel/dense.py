@@ -23,7 +23,7 @@ _GROWTH = 1.5
 # from a bound, per m^2.
 _START_COST, _CHANGE_COST = 0.01, 0.2
 _PANEL = 48
-_WORK_LIMIT = 200  # times n^3, in one call
+_STEP_LIMIT = 500  # for each row, in one call
 
 
 class Dense:
@@ -35,7 +35,7 @@ class Dense:
         self.shift = float(self.diagonal.sum()) / n or 1.0
         self.free, self.m, self.factored_z = np.empty(n, np.int64), 0, lo
         self.scratch = np.empty((FLOAT_ROWS, 2 * n)), np.empty((INTEGER_ROWS, 2 * n), np.int64)
-        self.R = np.empty((0, 0))
+        self.R, self.work = np.empty((0, 0)), 0.0
         self._allow(_FEW_FREE)
 
     def _allow(self, most_free: int) -> None:
@@ -53,11 +53,11 @@ class Dense:
         return count_inside(a, self.lo, self.hi) > self.most_free
 
     def improve(self, z: Array, a: Array, h: Array, tolerance: float) -> None:
-        """Move a, and h = p - Qa with it, until no violation exceeds `tolerance`."""
+        """Move a and h = p - Qa until no violation exceeds `tolerance`, or the limit is reached."""
         if z is not self.factored_z:
             self.m, self.factored_z = 0, z
-        work_left = _WORK_LIMIT * len(a) ** 3 + 1e6
-        while work_left > 0:
+        self.work = 0.0
+        while self._within_limit():
             stop_if_abandoned()
             if self.prefers_smo(a):
                 if self._by_smo(z, a, h, tolerance):
@@ -71,7 +71,11 @@ class Dense:
             )  # fmt: skip
             if done:
                 return
-            work_left -= work
+            self.work += work
+
+    def _within_limit(self) -> bool:
+        n = len(self.Q)
+        return self.work < _STEP_LIMIT * n * (n + self.most_free**2)
 
     def _by_smo(self, z: Array, a: Array, h: Array, tolerance: float) -> bool:
         n, spent = len(a), 0
@@ -86,7 +90,9 @@ class Dense:
             spent += steps
             before, side = side, (a == self.hi).view(np.int8) - (a == self.lo)
             m, changes = n - np.count_nonzero(side), np.count_nonzero(side != before)
-            if spent * n > _START_COST * m**3 and steps * n > _CHANGE_COST * changes * m * m:
+            slower = spent * n > _START_COST * m**3 and steps * n > _CHANGE_COST * changes * m * m
+            if slower or spent > _STEP_LIMIT * n:
+                self.work += spent * n
                 self._allow(max(int(_GROWTH * m), _FEW_FREE))
                 return False
 

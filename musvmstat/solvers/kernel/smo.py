@@ -5,7 +5,7 @@ this wins where many rows are free and Q is well conditioned.
 """
 
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.kernel.compiled import NO_KEY, compiled, index_of, key
+from musvmstat.solvers.kernel.compiled import NO_KEY, brief, compiled, index_of, key
 
 _FLAT = 1e-15
 
@@ -55,7 +55,7 @@ def smo(
     return False
 
 
-@compiled
+@brief
 def count_inside(a: Array, lo: Array, hi: Array) -> int:
     count = 0
     for k in range(len(a)):
