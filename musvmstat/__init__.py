@@ -10,11 +10,13 @@ from musvmstat.api.svm import svm
 from musvmstat.core.errors import MusvmError, MusvmWarning
 from musvmstat.core.version import __version__
 from musvmstat.inputs.files import read_data
+from musvmstat.learners.regions import Regions
 from musvmstat.utility import Utility
 
 __all__ = [
     "MusvmError",
     "MusvmWarning",
+    "Regions",
     "Utility",
     "__version__",
     "compare",

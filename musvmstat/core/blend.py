@@ -10,7 +10,7 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.partitions import Members, Partition
-from musvmstat.core.rules import Expansion, Rule
+from musvmstat.core.rules import Certificate, Expansion, Rule
 from musvmstat.core.sample import Sample
 
 Scheme = Literal["smooth", "equal"] | tuple[float, ...] | UserFunction
@@ -29,6 +29,10 @@ class Blend(Rule):
     scheme: Scheme
     rules: tuple[Expansion, ...]  # one a region
     elsewhere: float  # the score at a level that training never saw
+
+    @property
+    def certificates(self) -> tuple[Certificate, ...]:
+        return tuple(rule.certificate for rule in self.rules)
 
     def shares(self, sample: Sample) -> list[Share]:
         return weigh(self.scheme, self.partition.members(sample), sample)

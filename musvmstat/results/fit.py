@@ -116,7 +116,7 @@ class Fit:
     @property
     def objective(self) -> float:
         """The optimised criterion: Sun's (11) for an SVM, minus the mean log-likelihood for a logit."""
-        return float(overview.certificate(self._study).objective)
+        return overview.objective(self._study)
 
     @property
     def duality_gap(self) -> float:
@@ -150,7 +150,7 @@ class Fit:
     @property
     def cv(self) -> Search:
         """The cross-validated search: `.table`, `.folds`, `.best`, `.one_se` and `.plot()`."""
-        search.tuning_of(self._study)
+        search.require_search(self._study)
         return Search(self._study)
 
     @property

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.blend import Blend, Share
 from musvmstat.core.errors import InputError, NotApplicableError
 from musvmstat.core.parallel import Execution, one_blas_thread
 from musvmstat.core.rules import Corrected, Expansion, Rule, Threshold
@@ -19,6 +21,7 @@ from musvmstat.estimators.protocol import Setting
 from musvmstat.inputs.frames import as_frame
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
+from musvmstat.learners.localized import LearntByRegion, Region
 from musvmstat.learners.protocol import HeldOut, Tuning
 from musvmstat.learners.tuned import cross_validate
 from musvmstat.training.model import Model, Spec
@@ -93,6 +96,38 @@ class Study:
         """The rule without its anchor; for a logit, its index."""
         return _without_anchor(self.model.rule)
 
+    @property
+    def is_localized(self) -> bool:
+        return isinstance(self.model.learnt, LearntByRegion)
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        learnt = self.model.learnt
+        return learnt.regions if isinstance(learnt, LearntByRegion) else ()
+
+    @property
+    def set_aside(self) -> Array:
+        """The positions of the rows that drew the regions, and were not fitted to."""
+        learnt = self.model.learnt
+        return learnt.set_aside if isinstance(learnt, LearntByRegion) else np.empty(0, int)
+
+    @property
+    def region_labels(self) -> pd.Index:
+        """One for each of `parts`: the levels that define the regions, or numbers from 1."""
+        count = len(self.regions) or 1
+        return pd.Index(self.schema.by_levels[:count] or range(1, count + 1), name="region")
+
+    def shares(self, sample: Sample) -> list[Share]:
+        """The rows of `sample` that each of `parts` has a say in, and its weights."""
+        if isinstance(self.own_rule, Blend):
+            return self.own_rule.shares(sample)
+        return [Share(np.arange(len(sample)), np.ones(len(sample)))]
+
+    def only_part(self, member: str) -> Part:
+        if len(self.parts) > 1:
+            raise self.refuse(member, "each region solves a problem of its own; see `regions`")
+        return self.parts[0]
+
     def refuse(self, member: str, reason: str) -> NotApplicableError:
         return NotApplicableError(
             f"`{member}` does not apply to this {self.call.function} fit: {reason}."
@@ -127,7 +162,12 @@ class Study:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return (self._whole(self.model.rule, self.model.learnt.setting),)
+        if not isinstance(self.own_rule, Blend):
+            return (self._whole(self.model.rule, self.model.learnt.setting),)
+        return tuple(
+            Part(region.positions, self._offset_sample.take(region.positions), rule, region.setting)
+            for region, rule in zip(self.regions, self.own_rule.rules, strict=True)
+        )
 
     @cached_property
     def path(self) -> tuple[Part, ...]:

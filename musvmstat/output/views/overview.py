@@ -15,6 +15,8 @@ from musvmstat.training.study import Study
 def setting(study: Study, name: str) -> float:
     """The value of a tuning parameter, given or chosen."""
     chosen = study.model.learnt.setting
+    if name not in chosen and any(name in region.setting for region in study.regions):
+        raise study.refuse(name, "each region has its own; see `regions`")
     if name not in chosen:
         raise study.refuse(name, f"its tuning parameters are {', '.join(chosen) or 'none'}")
     return chosen[name]
@@ -23,6 +25,12 @@ def setting(study: Study, name: str) -> float:
 def certificate(study: Study) -> Certificate:
     """The fit's certificate; of several problems, the one with the largest gap."""
     return max(study.model.rule.certificates, key=lambda one: (not one.converged, one.gap))
+
+
+def objective(study: Study) -> float:
+    if study.is_localized:
+        study.only_part("objective")
+    return float(certificate(study).objective)
 
 
 def duality_gap(study: Study) -> float:
@@ -49,7 +57,10 @@ def held_out_utilities(study: Study) -> dict[str, Average]:
 def glance(study: Study) -> pd.DataFrame:
     found, target, sample = certificate(study), study.model.target, study.sample
     row: dict[str, Any] = {"nobs": nobs(study), **study.model.learnt.setting}
-    row["objective"] = found.objective
+    if study.is_localized:
+        row["n_regions"] = len(study.regions)
+    else:
+        row["objective"] = found.objective
     if isinstance(study.spec.estimator, Machine):
         row |= {"duality_gap": found.gap, "n_support": count_support(study)}
     row["converged"] = found.converged

@@ -14,22 +14,37 @@ from musvmstat.training.study import Study
 
 
 def tuning_of(study: Study, member: str = "cv") -> Tuning:
+    if any(region.tuning for region in study.regions):
+        raise study.refuse(member, "each region had its own search; see `regions` and `cv.table`")
     if study.tuning is None:
         raise study.refuse(member, "nothing was tuned; give a sequence of values to try")
     return study.tuning
 
 
+def require_search(study: Study) -> None:
+    if not any(region.tuning for region in study.regions):
+        tuning_of(study)
+
+
 def cv_table(study: Study) -> pd.DataFrame:
-    """A row a candidate, simplest first."""
-    tuning, machine = tuning_of(study), study.spec.estimator
+    """A row a candidate, simplest first; for a localized fit, region by region."""
+    labelled = zip(study.region_labels, study.regions, strict=False)
+    tables = {label: _candidates(region.tuning) for label, region in labelled if region.tuning}
+    if tables:
+        return pd.concat(tables, names=["region"]).reset_index("region").reset_index(drop=True)
+    table, machine = _candidates(tuning_of(study)), study.spec.estimator
+    if isinstance(machine, Machine):
+        table["n_support"] = [len(support_of(machine, part).positions) for part in study.path]
+    return table
+
+
+def _candidates(tuning: Tuning) -> pd.DataFrame:
     settings = pd.DataFrame(list(tuning.candidates))
     shown = [name for name in ("mu", "tau", "degree", "rho") if name in settings]
     table = settings[[name for name in shown if name in ("mu", "tau", *tuning.varied)]].copy()
     table["mean_utility"], table["se"] = tuning.mean, tuning.se
     if tuning.accuracy is not None:
         table["accuracy"] = tuning.accuracy
-    if isinstance(machine, Machine):
-        table["n_support"] = [len(support_of(machine, part).positions) for part in study.path]
     return table
 
 

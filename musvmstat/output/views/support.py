@@ -56,12 +56,14 @@ def count_support(study: Study) -> int:
 
 def support_vectors(study: Study) -> pd.DataFrame:
     machine = study.machine("support_vectors")
-    return pd.concat([_table(study, support_of(machine, part)) for part in study.parts])
+    supports = [support_of(machine, part) for part in study.parts]
+    return pd.concat([_table(study, b, support) for b, support in enumerate(supports)])
 
 
-def _table(study: Study, support: Support) -> pd.DataFrame:
+def _table(study: Study, b: int, support: Support) -> pd.DataFrame:
     y, e = support.sample.y, support.residuals
     columns: dict[str, Array] = {
+        **({"region": study.region_labels[b : b + 1].repeat(len(y))} if study.is_localized else {}),
         "outcome": y.astype(np.int64) if study.is_decision else y,
         "multiplier": np.abs(support.multipliers),
         "max_multiplier": support.max_multipliers,
@@ -86,20 +88,29 @@ def votes(study: Study, newdata: Any) -> pd.DataFrame:
         raise study.refuse(
             "votes", "under the L1 penalty a score is not a sum over support vectors"
         )
-    (part,) = study.parts
     rows, sample = study.read(newdata, outcome=False)
-    support = support_of(machine, part)
-    if len(rows.index) * len(support.positions) > MAX_VOTES:
+    voting = [
+        (part, support_of(machine, part), share)
+        for part, share in zip(study.parts, study.shares(sample), strict=True)
+        if len(share.rows) or not study.is_localized
+    ]
+    voters = np.unique([position for _, support, _ in voting for position in support.positions])
+    if len(rows.index) * len(voters) > MAX_VOTES:
         raise InputError(
-            f"{len(support.positions):,} support vectors voting on {len(rows.index):,} rows is past "
+            f"{len(voters):,} support vectors voting on {len(rows.index):,} rows is past "
             f"the limit of {MAX_VOTES:,} votes. Pass only the rows that you want explained."
         )
-    others = {INTERCEPT: np.full(len(sample), part.rule.kappa_0)}
+    labels = [*study.rows.frame.index[voters.astype(int)], INTERCEPT]
+    cast = np.zeros((len(sample), len(labels)))
+    for part, support, (here, v) in voting:
+        cast[here, -1] += v * part.rule.kappa_0
+        if len(support.positions):
+            cells = np.ix_(here, np.searchsorted(voters, support.positions))
+            cast[cells] += v[:, None] * votes_of(part, support, sample.take(here))
     if study.anchor is not None:
-        others[ANCHOR] = study.anchor.score(sample)
-    labels = [*study.rows.frame.index[support.positions], *others]
+        labels, cast = [*labels, ANCHOR], np.column_stack([cast, study.anchor.score(sample)])
     table = np.full((len(rows.index), len(labels)), np.nan)
-    table[rows.complete] = np.column_stack([votes_of(part, support, sample), *others.values()])
+    table[rows.complete] = cast
     return pd.DataFrame(table, rows.index, pd.Index(labels, dtype=object, tupleize_cols=False))
 
 
@@ -116,6 +127,6 @@ def margin(study: Study) -> float:
     """The distance between the two class margins, in the space of the scaled features."""
     study.require_decision("margin")
     study.machine("margin")
-    (part,) = study.parts
+    part = study.only_part("margin")
     norm = part.rule.certificate.norm
     return sum(class_margins(part.setting["rho"])) / norm if norm > 0 else np.inf
