@@ -1,0 +1,154 @@
+"""Cross-validation, against the loop that a user would write."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
+
+from musvmstat import MusvmError, logit, musvm, svm
+from musvmstat.output.views.overview import held_out_utilities
+from tests.fitting.samples import FORMULA, STAKES, draw, earned
+
+DATA = draw()
+MUS = [3, 0.3, 0.03, 0.003]
+
+
+def held_out(estimator, folds, data=DATA, **options):
+    actions = pd.Series(0, data.index)
+    for fold in folds.unique():
+        fit = estimator(FORMULA, data[folds != fold], STAKES, **options)
+        actions[folds == fold] = fit.predict(data[folds == fold])
+    return actions
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "rbf", "tau": 0.5}, {"anchor": "logit"}])
+def test_the_table_equals_refitting_by_hand(options):
+    fit = musvm(FORMULA, DATA, STAKES, mu=MUS, cv=4, **options)
+    for row in fit.cv.table.itertuples():
+        if np.isinf(row.mu):
+            utility = earned(DATA, held_out(logit, fit.cv.folds))
+        else:
+            utility = earned(DATA, held_out(musvm, fit.cv.folds, mu=row.mu, **options))
+            assert row.n_support == len(fit.update(mu=row.mu).support_vectors)
+        assert row.mean_utility == pytest.approx(utility.mean())
+        assert row.se == pytest.approx(utility.std(ddof=1) / np.sqrt(len(DATA)))
+
+
+def test_baselines_share_the_folds_and_the_weights():
+    fit = musvm(FORMULA, DATA, STAKES, mu=MUS, cv=4, weights="b")
+    means = {name: found.mean for name, found in held_out_utilities(fit._study).items()}
+    actions = {"logit": held_out(logit, fit.cv.folds, weights="b"), "negative": -1, "positive": 1}
+    actions["rule"] = held_out(musvm, fit.cv.folds, mu=fit.mu, weights="b")
+    expected = {k: np.average(earned(DATA, a), weights=DATA["b"]) for k, a in actions.items()}
+    assert means == pytest.approx(expected)
+
+
+def test_best_and_one_standard_error():
+    best = musvm(FORMULA, DATA, STAKES, mu=np.geomspace(10, 1e-3, 12), select="best")
+    table = best.cv.table
+    top = table.loc[table["mean_utility"].idxmax()]
+    near = table[table["mean_utility"] >= top["mean_utility"] - top["se"]]
+    assert best.mu == best.cv.best["mu"] == top["mu"]
+    assert best.update(select="1se").mu == best.cv.one_se["mu"] == near["mu"].max() > best.mu
+
+
+def test_mu_rho_and_degree_are_searched_together():
+    options = {"mu": [1, 0.01], "rho": [0.3, 0.5], "degree": [1, 2, 3], "select": "best"}
+    fit = musvm(FORMULA, DATA, STAKES, kernel="poly", cv=3, **options)
+    table = fit.cv.table.set_index(["mu", "degree", "rho"])["mean_utility"]
+    assert len(table) == 12
+    assert table[fit.mu, fit.degree, fit.rho] == table.max()
+    by_hand = held_out(musvm, fit.cv.folds, kernel="poly", mu=0.01, degree=2, rho=0.3)
+    assert table[0.01, 2, 0.3] == pytest.approx(earned(DATA, by_hand).mean())
+
+
+def test_the_ordinary_svm_is_tuned_by_accuracy_on_the_papers_grid():
+    fit = svm(FORMULA, DATA, STAKES, cv=3)
+    table = fit.cv.table
+    assert np.log2(table["mu"] * len(DATA)).tolist() == pytest.approx(range(12, -13, -2))
+    accuracy = (held_out(svm, fit.cv.folds, mu=fit.mu) == DATA["y"]).mean()
+    assert table["accuracy"].max() == pytest.approx(accuracy)
+
+
+@given(st.integers(2, 12), st.integers(0, 99))
+def test_folds_are_stratified(count, seed):
+    folds = musvm(FORMULA, DATA, mu=[1, 2], cv=count, seed=seed).cv.folds
+    counts = pd.crosstab(folds, DATA["y"])
+    assert len(counts) == count
+    assert (counts.max() - counts.min()).max() <= 1
+
+
+@pytest.mark.parametrize("cv", [5, GroupKFold(5)])
+def test_clusters_stay_together(cv):
+    data = DATA.assign(firm=[f"firm {i % 23}" for i in range(len(DATA))])
+    folds = musvm(FORMULA, data, mu=MUS, cluster="firm", cv=cv).cv.folds
+    assert folds.nunique() == 5
+    assert (folds.groupby(data["firm"]).nunique() == 1).all()
+
+
+def test_own_folds_come_back_as_given_also_with_missing_rows():
+    data = DATA.assign(x1=DATA["x1"].mask(DATA.index == 103))
+    labels = np.array(list("abc"))[np.arange(len(data)) % 3]
+    fit = musvm(FORMULA, data, STAKES, mu=MUS, cv=labels)
+    assert fit.cv.folds.dropna().tolist() == np.delete(labels, 3).tolist()
+    assert fit.update(cv=fit.cv.folds).cv.table.equals(fit.cv.table)
+
+
+def test_a_splitter_equals_its_labels():
+    labels = np.arange(len(DATA)) // 50
+    by_splitter = musvm(FORMULA, DATA, STAKES, mu=MUS, cv=KFold(4))
+    assert by_splitter.cv.table.equals(by_splitter.update(cv=labels).cv.table)
+    overlapping = by_splitter.update(cv=ShuffleSplit(6, test_size=0.5, random_state=0))
+    assert (overlapping.cv.folds == "test").sum().tolist() == [100] * 6
+
+
+def test_with_time_every_fold_looks_backward_across_the_gap():
+    data = DATA.assign(t=np.arange(len(DATA)))
+    fit = musvm(FORMULA, data, STAKES, mu=[0.1, 0.01], time="t", horizon=5, cv=4)
+    folds, utilities = fit.cv.folds.dropna(), []
+    for _, block in data.loc[folds.index].groupby(folds):
+        past = musvm(FORMULA, data[data["t"] <= block["t"].min() - 5], STAKES, mu=0.01)
+        utilities.extend(earned(block, past.predict(block)))
+    assert fit.cv.table["mean_utility"].iloc[1] == pytest.approx(np.mean(utilities))
+    assert len(fit.update(cv=TimeSeriesSplit(3, gap=4)).cv.table) == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": KFold(3), "time": "t"}, "not known"),
+        ({"cv": np.arange(200) % 2, "cluster": "firm"}, "both sides"),
+        ({"cv": [1, 2]}, "each of the 200 rows"),
+        ({"cv": np.ones(200)}, "two different"),
+        ({"cv": pd.Series(np.arange(200) % 2)}, "another index"),
+        ({"cv": [None] + [1, 2] * 99 + [1]}, "no fold label for row 100"),
+        ({"cv": 1}, "at least 2"),
+    ],
+)
+def test_folds_that_leak_or_do_not_fit_are_refused(options, message):
+    data = DATA.assign(t=np.arange(200), firm=np.arange(200) // 10)
+    with pytest.raises(MusvmError, match=message):
+        musvm(FORMULA, data, **options)
+
+
+def test_the_anchor_is_left_only_for_a_lead_of_one_paired_standard_error():
+    moved = []
+    for seed in range(6):
+        data, options = draw(120, seed), {"kernel": "poly", "degree": 2, "anchor": "logit"}
+        fit = musvm(FORMULA, data, STAKES, mu=[0.3, 0.03], cv=3, select="best", **options)
+        anchor = best = earned(data, held_out(logit, fit.cv.folds, data))
+        if np.isfinite(mu := fit.cv.best["mu"]):
+            best = earned(data, held_out(musvm, fit.cv.folds, data, mu=mu, **options))
+        moved.append((best - anchor).mean() > (best - anchor).std(ddof=1) / np.sqrt(120))
+        assert fit.mu == (mu if moved[-1] else np.inf)
+        assert fit.fittedvalues.equals(logit(FORMULA, data, STAKES).fittedvalues) != moved[-1]
+    assert any(moved) and not all(moved)
+
+
+def test_progress_shows_only_when_asked_or_on_a_terminal(capsys):
+    musvm(FORMULA, DATA, mu=MUS)
+    assert capsys.readouterr().err == ""
+    musvm(FORMULA, DATA, mu=MUS, progress=True)
+    assert "Cross-validating" in capsys.readouterr().err
