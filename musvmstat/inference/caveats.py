@@ -45,7 +45,7 @@ def costly_errors(rule: Scored) -> float:
     if not at_risk.any():
         return np.inf
     at_risk /= at_risk.max()
-    costly = (at_risk**3).sum() / (at_risk**2).sum()
+    costly = (at_risk**2).sum() / at_risk.sum()
     return float((at_risk[rule.predictions != rule.sample.y] ** 2).sum() / costly**2)
 
 
