@@ -118,6 +118,7 @@ def _fit(
     horizon = check.whole_number("horizon", arguments["horizon"], 1)
     if horizon > 1 and rows.periods is None:
         raise InputError("horizon counts periods, so it needs time=, the column that orders rows.")
+    schema.check_horizon(horizon)
     progress = arguments["progress"]
     execution = Execution(
         check.n_jobs(arguments["n_jobs"]),
