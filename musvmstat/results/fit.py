@@ -125,7 +125,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """For an SVM, whether the duality gap is at most 1e-8."""
+        """For an SVM, whether the duality gap is at most 1e-8; for exact=True, whether it is 0."""
         return overview.certificate(self._study).converged
 
     @property

@@ -5,11 +5,11 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
+from musvmstat.api import arguments as check
 from musvmstat.core.errors import InputError, warn
 from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import Execution, generator
@@ -71,8 +71,8 @@ def monte_carlo(
     ('cubic', ['ratio', 'se', 'reps'])
     """
     _check(design, estimators)
-    n, reps, n_test = whole("n", n, 2), whole("reps", reps, 1), whole("n_test", n_test, 1)
-    seed = whole("seed", seed, 0)
+    n, n_test = check.whole_number("n", n, 2), check.whole_number("n_test", n_test, 1)
+    reps, seed = check.whole_number("reps", reps, 1), check.whole_number("seed", seed, 0)
     settings = {
         "formula": design.formula,
         "estimators": list(estimators),
@@ -86,7 +86,7 @@ def monte_carlo(
         reps,
         settings=settings,
         checkpoint=checkpoint,
-        execution=execution(n_jobs, progress),
+        execution=Execution(check.n_jobs(n_jobs), progress),
         label=design.name,
     )
     for name in estimators:
@@ -101,18 +101,6 @@ def draw(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One replication's training rows and test rows."""
     return design.sample(n, generator(seed, rep, 0)), design.sample(n_test, generator(seed, rep, 1))
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name}= must be a whole number, {least} or more; got {value!r}.")
-    return int(value)
-
-
-def execution(n_jobs: int, progress: bool | None) -> Execution:
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs= must be a number of cores, or -1 for all; got {n_jobs!r}.")
-    return Execution(int(n_jobs), progress)
 
 
 def _check(design: Design, estimators: Mapping[str, Estimator]) -> None:
@@ -131,7 +119,7 @@ def _check(design: Design, estimators: Mapping[str, Estimator]) -> None:
 
 
 def _fingerprint(design: Design, n: int, n_test: int, seed: int) -> str:
-    """Of the first replication's rows and payoffs, since a design's functions cannot be compared."""
+    """Of the first replication's rows and payoffs, since functions cannot be compared."""
     train, test = draw(design, n, n_test, seed, 0)
     parts = train, design.utility.table(train), pd.Series(oracle_shares(design, test))
     text = "".join(part.to_csv(float_format="%.8g", lineterminator="\n") for part in parts)

@@ -8,6 +8,7 @@ import pandas as pd
 from musvmstat.core.averages import Average, average
 from musvmstat.core.rules import Certificate
 from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.max_utility import MaxUtility
 from musvmstat.output.views.support import count_support
 from musvmstat.training.study import Study
 
@@ -34,8 +35,12 @@ def objective(study: Study) -> float:
 
 
 def duality_gap(study: Study) -> float:
-    study.machine("duality_gap")
-    return float(certificate(study).gap)
+    gap = certificate(study).gap
+    if not isinstance(study.spec.estimator, MaxUtility):
+        study.machine("duality_gap")
+    elif np.isnan(gap):
+        raise study.refuse("duality_gap", "a search proves no bound; exact=True gives one")
+    return float(gap)
 
 
 def nobs(study: Study) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.estimators.machine import Machine
-from musvmstat.learners.protocol import Tuning
+from musvmstat.learners.protocol import Penalties, Tuning
 from musvmstat.learners.splits import TEST, TRAIN
 from musvmstat.output.views.predictions import on_all_rows
 from musvmstat.output.views.support import support_of
@@ -16,18 +16,24 @@ from musvmstat.training.study import Study
 def tuning_of(study: Study, member: str = "cv") -> Tuning:
     if any(region.tuning for region in study.regions):
         raise study.refuse(member, "each region had its own search; see `regions` and `cv.table`")
+    if study.model.learnt.penalties:
+        raise study.refuse(
+            member, "a penalty chose its degree, not cross-validation; see `cv.table`"
+        )
     if study.tuning is None:
         raise study.refuse(member, "nothing was tuned; give a sequence of values to try")
     return study.tuning
 
 
 def require_search(study: Study) -> None:
-    if not any(region.tuning for region in study.regions):
+    if not (study.model.learnt.penalties or any(region.tuning for region in study.regions)):
         tuning_of(study)
 
 
 def cv_table(study: Study) -> pd.DataFrame:
     """A row a candidate, simplest first; for a localized fit, region by region."""
+    if study.model.learnt.penalties:
+        return _penalized(study.model.learnt.penalties)
     labelled = zip(study.region_labels, study.regions, strict=False)
     tables = {label: _candidates(region.tuning) for label, region in labelled if region.tuning}
     if tables:
@@ -46,6 +52,14 @@ def _candidates(tuning: Tuning) -> pd.DataFrame:
     if tuning.accuracy is not None:
         table["accuracy"] = tuning.accuracy
     return table
+
+
+def _penalized(found: Penalties) -> pd.DataFrame:
+    return pd.DataFrame(list(found.candidates)).assign(
+        in_sample_utility=found.utility,
+        penalty=found.penalty,
+        penalized_utility=found.utility - found.penalty,
+    )
 
 
 def folds(study: Study) -> pd.Series | pd.DataFrame:

@@ -20,7 +20,9 @@ def published() -> pd.DataFrame:
         return pd.read_csv(file, dtype={"order": "Int64"})
 
 
-def simulate(group: Group, table: int, reps: int, folder: Path, execution: Execution) -> list[Outcome]:
+def simulate(
+    group: Group, table: int, reps: int, folder: Path, execution: Execution
+) -> list[Outcome]:
     return run_replications(
         partial(replication, group, table),
         reps,
@@ -39,10 +41,11 @@ def estimated(cells: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
     return cells.assign(estimate=ratios.mean().round(2), se=ratios.sem().round(3), reps=len(ratios))
 
 
-def distance(cells: pd.DataFrame) -> pd.Series:
-    """Ours minus the paper's, in combined standard errors.
+def paper_se(cells: pd.DataFrame) -> pd.Series:
+    """The paper gives no standard errors, so its replications are taken to vary as ours do."""
+    return cells["se"] * np.sqrt(cells["reps"] / PAPER_REPS)
 
-    The paper gives no standard errors, so its replications are taken to vary as ours do.
-    """
-    combined = cells["se"] * np.sqrt(1 + cells["reps"] / PAPER_REPS)
-    return (cells["estimate"] - cells["paper"]) / combined
+
+def distance(cells: pd.DataFrame) -> pd.Series:
+    """Ours minus the paper's, in combined standard errors."""
+    return (cells["estimate"] - cells["paper"]) / np.hypot(cells["se"], paper_se(cells))

@@ -27,7 +27,12 @@ from musvmstat.simulation.replication.sharing import Sharing, Solved
 from musvmstat.simulation.runner import TEST_ROWS, draw
 from musvmstat.utility import PAYOFF_NAMES
 
-TABLES = {1: (500, (1, 2)), 2: (500, (3, 4)), 3: (1000, (1, 2)), 4: (1000, (3, 4))}  # n, preferences
+TABLES = {
+    1: (500, (1, 2)),
+    2: (500, (3, 4)),
+    3: (1000, (1, 2)),
+    4: (1000, (3, 4)),
+}  # n, preferences
 RHOS = (0.25, 0.5, 0.75)
 TAUS = tuple(2.0**k for k in range(-12, 13, 2))
 _LOW_ORDERS, _HIGH_ORDERS = (1, 2, 3), (3, 4, 5)

@@ -1,0 +1,203 @@
+"""The replication as a page: the paper's tables with our figures in them, and the misses."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+from matplotlib.figure import Figure as Drawing
+
+from musvmstat.core.version import __version__
+from musvmstat.output import style
+from musvmstat.output.content import (
+    Block,
+    Document,
+    Figure,
+    Highlights,
+    Note,
+    Section,
+    Span,
+    Table,
+    Text,
+    markup,
+    paragraph,
+)
+from musvmstat.output.numbers import counted, fixed, percent
+from musvmstat.simulation.replication.causes import likely_cause
+from musvmstat.simulation.replication.cells import PAPER_REPS, distance, paper_se, published
+from musvmstat.simulation.replication.methods import TABLES
+
+TOLERANCE = 3  # combined standard errors
+OPTIMIZER_DEPENDENT = ("MU", "MU-SMD")
+_FEW_REPS = 30
+_PREFERENCES = {
+    1: "$b = 20$, $c = 0.5$",
+    2: "$b = 20$, $c = 0.5 + 0.025 x$",
+    3: "$b = 20$, $c = 0.75$",
+    4: "$b = 60$ where $|x_1 + x_2| < 1.5$ and 20 elsewhere, $c = 0.75$",
+}
+_COLUMNS = {"MU-SMD": ("Largest order", "J"), "RBF-MU-SVM": ("Class margins", r"\rho")}
+_FAMILIES = {
+    "Logit": ("ML",),
+    "MU and MU-SMD": OPTIMIZER_DEPENDENT,
+    "L2-SVM, CS-SVM, Poly-MU-SVM": ("L2-SVM", "CS-SVM", "Poly-MU-SVM"),
+    "L1-SVM": ("L1-SVM",),
+    "RBF-MU-SVM": ("RBF-MU-SVM",),
+}
+
+
+def page(cells: pd.DataFrame) -> Document:
+    """`cells` has the CSV's columns, and may be a part of the paper's."""
+    z = distance(cells)
+    cells = cells.assign(z=z, paper_se=paper_se(cells), miss=~(z.abs() <= TOLERANCE))
+    caption = "Each point is a cell. Bars reach three combined standard errors; hollow points miss."
+    return Document(
+        "Replication of Sun's Tables 1 to 4",
+        [
+            *_overview(cells),
+            Section("Ours against the paper", [Figure(_plot(cells), caption), _agreement(cells)]),
+            *(Section(f"Table {k}", _table(k, part)) for k, part in cells.groupby("table")),
+            Section("Misses", list(_misses(cells[cells["miss"]]))),
+            Section("Method", _method()),
+        ],
+        f"Yixiao Sun, “Support Vector Decision Making” (UC San Diego, 2024), rebuilt with "
+        f"musvmstat {__version__}",
+    )
+
+
+def _overview(cells: pd.DataFrame) -> Iterator[Block]:
+    loose = cells["method"].isin(OPTIMIZER_DEPENDENT)
+    figures = [(f"{len(cells)} of {len(published())}", "published cells rebuilt")]
+    for part, label in ((cells[~loose], "logit and SVM"), (cells[loose], "MU and MU-SMD")):
+        if len(part):
+            agree = ~part["miss"]
+            share = f"{label} cells ({percent(agree.mean())}) agree with the paper"
+            figures.append((f"{agree.sum()} of {len(part)}", share))
+    yield Highlights(figures)
+    yield paragraph(
+        "A cell is the utility that a method earns on new rows, as a percentage of what an oracle "
+        "who knows $P(x)$ earns, averaged over replications. It *agrees* when our figure is within "
+        "three standard errors of the published one, counting the simulation "
+        "error of both. MU and MU-SMD are counted apart, because their figures depend on how well "
+        "a step function is maximised."
+    )
+    if (fewest := int(cells["reps"].min())) < _FEW_REPS:
+        yield Note(
+            f"With only {fewest} replications the standard errors are themselves rough, and cells "
+            "will agree or miss by chance.",
+            warning=True,
+        )
+
+
+def _plot(cells: pd.DataFrame) -> Drawing:
+    figure, axes = style.new_axes(height=5.6)
+    axes.axline((0, 0), slope=1, color=style.GREY, linewidth=0.8)
+    entries = []
+    for (name, methods), colour, marker in zip(
+        _FAMILIES.items(), style.COLOURS, "s^oDv", strict=False
+    ):
+        part = cells[cells["method"].isin(methods)]
+        if len(part):
+            x, y, miss = part["paper"], part["estimate"], part["miss"]
+            reach = TOLERANCE * (part["se"] ** 2 + part["paper_se"] ** 2) ** 0.5
+            axes.vlines(x, y - reach, y + reach, color=colour, linewidth=0.6, alpha=0.3)
+            axes.scatter(x[miss], y[miss], 20, "white", marker, edgecolors=colour, zorder=4)
+            entries.append((axes.scatter(x[~miss], y[~miss], 14, colour, marker, zorder=3), name))
+    values = cells[["paper", "estimate"]].to_numpy()
+    limits = values.min() - 6, values.max() + 6
+    axes.set(xlim=limits, ylim=limits)
+    axes.set(xlabel="Published (% of oracle utility)", ylabel="Ours (% of oracle utility)")
+    style.legend(figure, entries)
+    return style.finished(figure)
+
+
+def _agreement(cells: pd.DataFrame) -> Table:
+    rows = [
+        [
+            str(method),
+            str(part["reps"].min()),
+            f"{(~part['miss']).sum()} of {len(part)}",
+            fixed((part["estimate"] - part["paper"]).mean(), 1),
+            fixed((part["estimate"] - part["paper"]).abs().max(), 1),
+        ]
+        for method, part in cells.groupby("method", sort=False)
+    ]
+    header = ["Method", "Replications", "Cells that agree", "Mean difference", "Largest"]
+    return Table(header, rows, note="Differences are ours minus the published, in points.")
+
+
+def _table(number: int, cells: pd.DataFrame) -> list[Block]:
+    n, (first, second) = TABLES[number]
+    headings: list[list[Text]] = []
+    rows: list[list[Text]] = []
+    # A line of the paper is a method, and for the polynomial MU-SVM one of its values of rho.
+    lines = cells["rho"].where(cells["order"].notna()).fillna(0)
+    for (method, rho), line in cells.groupby([cells["method"], lines], sort=False):
+        line = line.sort_values(["preference", "order", "rho"])
+        label, symbol = _COLUMNS.get(method, ("Polynomial order", "j"))
+        values = line["rho"] if line["order"].isna().all() else line["order"]
+        heading = [Span("emphasis", label), "", *(markup(f"${symbol} = {v}$") for v in values)]
+        if headings[-1:] != [heading]:
+            headings.append(heading)
+            rows.append(heading)
+        name = markup(rf"{method}, $\rho = {rho}$") if rho else method
+        ours = map(_figure, line["estimate"], line["se"], line["miss"])
+        rows.append([name, "ours", *ours])
+        rows.append(["", "paper", *map(_figure, line["paper"], line["paper_se"])])
+    return [
+        paragraph(
+            f"Process {1 if first == 1 else 2}, $n = {n}$. Preference {first}: "
+            f"{_PREFERENCES[first]}. Preference {second}: {_PREFERENCES[second]}."
+        ),
+        Table(
+            rows[0],
+            rows[1:],
+            align="llrrrrrr",
+            groups=[("", 2), (f"Preference {first}", 3), (f"Preference {second}", 3)],
+            note="Standard errors are in brackets; those beside the published figures are our "
+            f"estimates, for {PAPER_REPS} replications. A miss is in bold.",
+        ),
+    ]
+
+
+def _figure(value: float, se: float, miss: bool = False) -> Text:
+    text = f"{fixed(value, 1)} ({fixed(se, 1)})"
+    return Span("strong", text) if miss else text
+
+
+def _misses(cells: pd.DataFrame) -> Iterator[Block]:
+    if cells.empty:
+        yield paragraph("Every cell agrees with the paper.")
+        return
+    causes = pd.Series([likely_cause(cell) for cell in cells.itertuples()], cells.index)
+    for cause, part in cells.groupby(causes, sort=False):
+        rows = [
+            [
+                cell.method,
+                str(cell.table),
+                str(cell.preference),
+                "" if pd.isna(cell.order) else str(cell.order),
+                "" if pd.isna(cell.rho) else str(cell.rho),
+                *(fixed(value, 1) for value in (cell.paper, cell.estimate, cell.z)),
+            ]
+            for cell in part.itertuples()
+        ]
+        header = ["Method", "Table", "Preference", "Order", markup(r"$\rho$"), "Paper", "Ours"]
+        yield Section(
+            f"{cause.title} ({counted(len(part), 'cell')})",
+            [paragraph(cause.text), Table([*header, "Standard errors apart"], rows)],
+        )
+
+
+def _method() -> list[Block]:
+    return [
+        paragraph(
+            "The designs and methods are those of sections 6.2 and S.4: raw monomials, no cutoff "
+            r"covariate except with the RBF kernel, ten folds, and the paper's grids of $\mu$ and "
+            r"$\tau$. Each rule is scored on 5,000 new rows. The methods of one table see the same "
+            "samples, so the errors of its cells are correlated."
+        ),
+        paragraph(
+            r"Where the paper is silent, folds are stratified by the outcome, $\mu$ is the same in "
+            r"every fold, and a tie goes to the larger $\mu$. Preference 4 has the absolute value "
+            "that the text has and the table headings lack. `musvmstat replicate` makes this page."
+        ),
+    ]

@@ -1,0 +1,75 @@
+"""Running the replication, or a part of it, and writing what it finds."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.api import arguments as check
+from musvmstat.core.errors import InputError
+from musvmstat.core.files import PathLike, write_atomically
+from musvmstat.core.parallel import Execution
+from musvmstat.simulation.replication.cells import estimated, published, simulate
+from musvmstat.simulation.replication.methods import GROUPS, METHODS, TABLES
+
+
+def replicate(
+    folder: PathLike = "replication",
+    *,
+    reps: int | None = None,
+    tables: int | Sequence[int] | None = None,
+    methods: str | Sequence[str] | None = None,
+    n_jobs: int = -1,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Rebuild Tables 1 to 4 of Sun (2024); write replication.csv and replication.html in `folder`.
+
+    `tables` and `methods` choose a part. Without `reps` a method gets from 50 to 500 replications,
+    which takes over an hour of one core in all. Finished replications are kept in the folder, so
+    a run that is stopped, or repeated with more of them, goes on from there.
+
+    Returns the CSV's table: a row a cell, with the `paper`'s percentage of oracle utility, our
+    `estimate`, and its `se`.
+
+    >>> replicate("part", reps=3, tables=1, methods="ML", n_jobs=1)["paper"].tolist()
+    [34.21, 31.47, 93.1, 8.66, 11.67, 94.33]
+    """
+    from musvmstat.output.writing import write_document
+    from musvmstat.simulation.replication.page import page
+
+    reps = None if reps is None else check.whole_number("reps", reps, 2)
+    execution = Execution(check.n_jobs(n_jobs), progress)
+    cells = published()
+    cells = cells[cells["table"].isin(_chosen("table", tables, list(TABLES)))]
+    cells = cells[cells["method"].isin(_chosen("method", methods, METHODS))]
+    folder = Path(folder).expanduser()
+    checkpoints = folder / "checkpoints"
+    try:
+        checkpoints.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {checkpoints}: {error.strerror}.") from error
+
+    parts = []
+    for table, wanted in cells.groupby("table"):
+        for group in GROUPS:
+            if len(part := wanted[wanted["method"].isin(group.methods)]):
+                outcomes = simulate(group, int(table), reps or group.reps, checkpoints, execution)
+                parts.append(estimated(part, outcomes))
+    found = pd.concat(parts).sort_index().reset_index(drop=True)
+    text = found.to_csv(index=False, lineterminator="\n")
+    write_atomically(folder / "replication.csv", text.encode())
+    write_document(page(found), folder / "replication.html")
+    return found
+
+
+def _chosen(kind: str, given: Any, options: Sequence[Any]) -> list[Any]:
+    if given is None:
+        return list(options)
+    known = {str(option).lower(): option for option in options}
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for item in items or [given]:
+        if str(item).lower() not in known:
+            listed = ", ".join(map(str, options))
+            raise InputError(f"The paper has no {kind} {item!r:.60}. Choose from {listed}.")
+    return [known[str(item).lower()] for item in items]
