@@ -16,6 +16,7 @@ CLASSES: dict[str, type] = {
     # The whole
     "Study": study.Study,
     "Call": study.Call,
+    "Unsaved": study.Unsaved,
     "Spec": model.Spec,
     "Model": model.Model,
     # Formulas, payoffs and rows
