@@ -47,12 +47,12 @@ def _quickly(design: Design, mus: Array, aim: float) -> tuple[Array, Array]:
     that one starts, and each other branches off from it when its own penalty comes to be felt.
     """
     program = design.program(mus)
-    iterate = Iterate(program, design.constant_rule)
+    iterate = Iterate(program, design.constant_rule, cautious=False)
     factor = by_cholesky(program.Xt, len(mus))
     k, a = np.zeros((len(mus), design.p)), np.zeros(program.lo.shape)
     waiting, refine = list(range(1, len(mus))), False
     for _ in range(_MAX_STEPS // 2):
-        iterate.step(factor, refine=refine, cautious=False)
+        iterate.step(factor, refine=refine)
         members, lines = [], []
         relative = (iterate.gap / np.abs(iterate.primal)).tolist()
         for line, (member, gap) in enumerate(zip(iterate.members, relative, strict=True)):
@@ -87,10 +87,10 @@ def _stationary(design: Design, iterate: Iterate, line: int, mus: Array, aim: fl
 
 
 def _carefully(design: Design, mu: float, best: Certified, aim: float) -> Certified:
-    iterate = Iterate(design.program(np.array([mu])), design.constant_rule)
+    iterate = Iterate(design.program(np.array([mu])), design.constant_rule, cautious=True)
     factor, stalled = by_qr(design.Xt), 0
     for _ in range(_MAX_STEPS):
-        iterate.step(factor, refine=True, cautious=True)
+        iterate.step(factor, refine=True)
         fit = certify_one(design, mu, iterate.k[0], iterate.a[0])
         if fit.gap < best.gap:
             best = fit

@@ -1,8 +1,8 @@
 """Mehrotra's interior point method for a batch of programs, with only a p-square system a step.
 
 Write a = hi s + lo t with s + t = 1, and e = u - v. The optimum has s, t, u, v >= 0, ridge k = X'a
-and s v = t u = 0. The path s v = t u = sigma weighs each row by its width hi - lo, so tiny weights
-do no harm, and repeated rows behave exactly as one merged row.
+and s v = t u = 0. On the path s v = t u = sigma tilt, where a row's tilt is the mean width hi - lo
+over its own, every row has the same share of the gap. Without it, heavy rows force short steps.
 
 The time goes into passes over (batch, rows) arrays, so the step is written to make few of them.
 """
@@ -15,23 +15,34 @@ from musvmstat.solvers.normal import Factor
 from musvmstat.solvers.program import Program
 
 _FIRST_SLACK = 7.0  # in mean residuals; a start too near the boundary costs many short steps
-_TO_BOUNDARY = 0.995
+_TO_BOUNDARY = 0.998
+# A quick step takes e from u - v, which a large tilt would leave to rounding. An L1 row also gets
+# a lower cap, so that a small penalty is not felt early, and its mu can share the first iterates.
+_MAX_TILT = 1e4
+_MAX_PINNING_TILT = 2.0
 
 
 class Iterate:
     """The state of the members of a batch that are being solved. It starts with the first alone.
 
     `gap` and `primal` are the duality gap and the objective once `miss` = X'a - ridge k is zero.
+    Unless `cautious`, k and a take steps of their own length, as in a linear program: that is
+    faster, but need not converge when there is a ridge.
     """
 
-    def __init__(self, program: Program, k: Array) -> None:
-        self.program = program
+    def __init__(self, program: Program, k: Array, *, cautious: bool) -> None:
+        self.program, self.cautious = program, cautious
         self.k = k[None]
         e = program.r - self.k @ program.Xt
         self.st = np.full((2, *e.shape), 0.5)
         self.vu = np.maximum([-e, e], 0)
-        w = program.hi[0] - program.lo[0]
-        self.vu += _FIRST_SLACK * (np.abs(e) @ w) / w.sum()
+        widths, n = program.hi - program.lo, program.n
+        w = widths[0, :n]
+        self.tilts = w.mean() / widths
+        if not cautious:
+            self.tilts[:, :n] = np.minimum(self.tilts[0, :n], _MAX_TILT)
+            self.tilts[:, n:] = np.minimum(self.tilts[:, n:], _MAX_PINNING_TILT)
+        self.vu += _FIRST_SLACK * (np.abs(e[0, :n]) @ w) / w.sum() * self.tilts[0]
         self.regroup([0], [0])
 
     def regroup(self, members: list[int], sources: list[int]) -> None:
@@ -42,15 +53,14 @@ class Iterate:
         self.box = self.program.box.take(members, axis=1)
         self.ridge = self.program.ridge.take(members, axis=0)
         self.w = self.box[0] - self.box[1]
-        self.total = 2 * self.w.sum(axis=1)
+        self.tilt = self.tilts.take(members, axis=0)
+        self.total = 2 * np.vecdot(self.w, self.tilt)
         self._measure()
 
-    def step(self, factor: Factor, *, refine: bool, cautious: bool) -> None:
-        """One predictor and corrector. Unless `cautious`, k and a take steps of their own length,
-        as in a linear program: that is faster, but need not converge when there is a ridge.
-        """
+    def step(self, factor: Factor, *, refine: bool) -> None:
+        """One predictor and one corrector."""
         stop_if_abandoned()
-        Xt, st, vu = self.program.Xt, self.st, self.vu
+        Xt, st, vu, cautious = self.program.Xt, self.st, self.vu, self.cautious
         inverse = np.reciprocal(st)
         ratio = vu * inverse
         theta = ratio[0] + ratio[1]
@@ -77,7 +87,7 @@ class Iterate:
         target = x + 1
         target *= x
         target *= vu
-        target += np.multiply(inverse, sigma[:, None], out=x)
+        target += np.multiply(inverse, sigma[:, None] * self.tilt, out=x)
         e += target[0]
         e -= target[1]
         dk = solve(self.miss + np.multiply(W, e, out=ds) @ Xt.T)

@@ -27,6 +27,7 @@ class Program:
     r: Array
     box: Array  # hi, then lo
     ridge: Array
+    n: int  # the data's rows; the pinning rows follow them
 
     @property
     def hi(self) -> Array:
@@ -111,4 +112,4 @@ class Design:
         if problem.z is not None:
             hi[:, n + np.searchsorted(self.pinned, self.d)] = prohibitive
         r = np.concatenate([problem.r, np.zeros(len(self.pinned))])
-        return Program(self.Xt, r, box, ridge)
+        return Program(self.Xt, r, box, ridge, n)

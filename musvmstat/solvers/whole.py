@@ -1,6 +1,7 @@
 """The whole problem handed to quadprog: a reference that shares no step with the fast solver."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,19 @@ from musvmstat.solvers import finish
 from musvmstat.solvers.certificate import certify_one
 from musvmstat.solvers.path import trivial_solution
 from musvmstat.solvers.problem import FINAL_GAP, Problem, Solution
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.program import Design, Program
 from musvmstat.solvers.working_set import proximal_step
 
-# Slack proximal terms travel far but round badly; stiff ones then recover the last digits.
-_STIFFNESS = (1e-5, 1e-3, 1e-8, 1e-3, 1e-10, 1e-6, 1e-2, 1e-8, 1e-4, 1.0)
+# Each step's stiffness, and the share of its box within which a multiplier may move. Slack steps
+# travel far but round badly; stiff ones then recover the last digits of the rule. Short reaches
+# recover those of the multipliers, which on separable data are tiny beside their boxes.
+_POLISH = [(1e-2, 1e-3), (1e-5, 1e-3), (1e-5, 1e-6), (1e-2, 1e-6), (1e-2, 1e-9)]
+_STEPS = [
+    *[(stiffness, 1.0) for stiffness in (1e-5, 1e-3, 1e-8)],
+    *_POLISH,
+    *[(stiffness, 1.0) for stiffness in (1e-3, 1e-10, 1e-6, 1e-2, 1e-8, 1e-4, 1.0)],
+    *_POLISH,
+]
 
 
 def check_quadprog_rows(n_rows: int) -> None:
@@ -38,13 +47,23 @@ def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) 
 def _solve(design: Design, mu: float) -> Solution:
     program, unit = design.program(np.array([mu])), design.residual_unit
     rows = np.arange(len(program.r))
-    k, a = design.constant_rule, np.zeros(len(rows))
-    best = certify_one(design, mu, k, a)
-    for stiffness in _STIFFNESS:
+    latest = at_best = design.constant_rule, np.zeros(len(rows))
+    best = certify_one(design, mu, *latest)
+    for stiffness, reach in _STEPS:
         stop_if_abandoned()
-        k, a = proximal_step(program, rows, k, a, stiffness / unit) or (k, a)
-        best = min(best, certify_one(design, mu, k, a), key=lambda fit: fit.gap)
+        k, a = latest if reach == 1 else at_best
+        step = proximal_step(_around(program, a, reach), rows, k, a, stiffness / unit) or (k, a)
+        if reach == 1:
+            latest = step
+        fit = certify_one(design, mu, *step)
+        if fit.gap < best.gap:
+            best, at_best = fit, step
         if best.gap <= FINAL_GAP / 100:
             break
     best = finish.as_constant(design, mu, best) or finish.with_exact_zeros(design, mu, best)
     return finish.solutions(design, [best], "quadprog")[0]
+
+
+def _around(program: Program, a: Array, reach: float) -> Program:
+    a, room = np.clip(a, program.lo, program.hi), reach * (program.hi - program.lo)
+    return replace(program, box=np.clip([a + room, a - room], program.lo, program.hi))
