@@ -6,13 +6,16 @@ Colours are Okabe and Ito's, which stay distinct under colour blindness.
 import io
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
+from musvmstat.core.arrays import Array
 from musvmstat.output.numbers import number, with_minus_signs
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
@@ -24,6 +27,7 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
     "#56B4E9",
 )
 INK, GREY, FAINT = "#22272E", "#6B7480", "#E6E9ED"
+SIGN_COLOURS = {1: BLUE, -1: VERMILION}  # of an outcome or an action
 WIDTH = 6.8
 FONT_SIZE = 9.5
 _LONGEST_LABEL = 40
@@ -72,6 +76,22 @@ def log_ticks(axis: Axis) -> None:
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,), numticks=8))
     axis.set_major_formatter(FuncFormatter(lambda value, _: with_minus_signs(number(value))))
     axis.set_minor_locator(NullLocator())
+
+
+def bulk(values: Array) -> tuple[float, float]:
+    """The range of the values, without outliers that would squeeze all the others together."""
+    least, low, high, most = np.quantile(values, [0, 0.025, 0.975, 1])
+    room = (high - low) or np.inf
+    return (
+        float(least if low - least <= room else low - room / 4),
+        float(most if most - high <= room else high + room / 4),
+    )
+
+
+def colour_bar(colours: ScalarMappable, axes: Axes, label: str) -> None:
+    bar = axes.figure.colorbar(colours, ax=axes, aspect=16, pad=0.02, label=label)
+    bar.ax.tick_params(labelsize=FONT_SIZE - 1, color=GREY, labelcolor=INK)
+    bar.ax.spines[:].set_visible(False)
 
 
 def legend(figure: Figure, entries: Sequence[tuple[Artist, str]], columns: int = 3) -> None:

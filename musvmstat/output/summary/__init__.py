@@ -1,5 +1,25 @@
 """A fit on one screen."""
 
+from musvmstat.output.content import Document, Facts, Span
+from musvmstat.output.naming import Names, method_name
+from musvmstat.output.summary import earnings, facts, notes, tables
 from musvmstat.output.summary.printable import Summary
+from musvmstat.training.study import Study
 
-__all__ = ["Summary"]
+__all__ = ["Summary", "summarize"]
+
+_COEFFICIENTS = 30
+_REGIONS = 8
+
+
+def summarize(study: Study) -> Summary:
+    names = Names(study)
+    blocks = [
+        Facts([*facts.about_data(names), *facts.about_fit(names)]),
+        *tables.coefficients(study, _COEFFICIENTS),
+        *tables.penalties(study),
+        *tables.regions(names, _REGIONS),
+        *earnings.cross_validated(names),
+        *notes.about(names),
+    ]
+    return Summary(Document(method_name(study), blocks, Span("code", study.schema.formula)))

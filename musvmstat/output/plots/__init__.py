@@ -1,0 +1,48 @@
+"""A fit's plots. Each is a matplotlib Figure that pyplot does not hold."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from musvmstat.core.errors import InputError
+from musvmstat.output.naming import Names
+from musvmstat.output.plots.boundary import boundary
+from musvmstat.output.plots.bounds import bounds
+from musvmstat.output.plots.path import path
+from musvmstat.output.plots.regions import regions
+from musvmstat.output.plots.scores import margin
+from musvmstat.output.plots.search import search
+from musvmstat.training.study import Study
+
+__all__ = ["plot"]
+
+_WHOLE = {"cv": search, "path": path, "margin": margin, "bounds": bounds}
+_SLICED = {"boundary": boundary, "regions": regions}
+
+
+def plot(
+    study: Study,
+    kind: str | None = None,
+    *,
+    covariates: str | Sequence[str] | None = None,
+    at: Mapping[str, Any] | None = None,
+) -> Figure:
+    is_sliced = covariates is not None or at is not None
+    kind = _default(study, is_sliced) if kind is None else kind
+    kinds = [*_WHOLE, *_SLICED]
+    if not isinstance(kind, str) or kind not in kinds:
+        raise InputError(f"kind must be one of {', '.join(map(repr, kinds))}; got {kind!r:.60}.")
+    if kind in _SLICED:
+        return _SLICED[kind](Names(study), covariates, at)
+    if is_sliced:
+        raise InputError(f'covariates= and at= are for "boundary" and "regions", not {kind!r}.')
+    return _WHOLE[kind](Names(study))
+
+
+def _default(study: Study, is_sliced: bool) -> str:
+    if is_sliced or (not study.is_decision and study.schema.predictors):
+        return "boundary"
+    if study.is_localized:
+        return "regions"
+    return "cv" if study.tuning or study.model.learnt.penalties else "margin"

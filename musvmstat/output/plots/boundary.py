@@ -1,0 +1,155 @@
+"""The rule along one or two covariates, with its margins and support vectors."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.contour import ContourSet
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.parallel import generator
+from musvmstat.core.sample import Sample
+from musvmstat.output import measures, style
+from musvmstat.output.naming import Names
+from musvmstat.output.plots.search import Entry
+from musvmstat.output.plots.slices import Covariates, Held, Slice, take_slice
+from musvmstat.training.study import Study
+
+LINE_STEPS, PLANE_STEPS = 400, 120
+
+_TINT = 0.12
+_MARKERS = {1: "o", -1: "^"}
+_MOST_VERTICES = 4_000  # more than this would swell a report
+
+
+def boundary(names: Names, covariates: Covariates = None, at: Held = None) -> Figure:
+    study = names.study
+    cut = take_slice(study, covariates, at, 1 + study.is_decision, 'plot("boundary")')
+    return draw_boundary(names, cut)
+
+
+def draw_boundary(names: Names, cut: Slice) -> Figure:
+    if len(cut.dimensions) == 2:
+        draw = _plane if names.study.is_decision else _quantile_surface
+    else:
+        draw = _line if names.study.is_decision else _quantile_curve
+    figure = style.new_figure(4.7 if len(cut.dimensions) == 2 else 4.2)
+    if entries := draw(figure, names, cut):
+        style.legend(figure, entries, columns=4)
+    figure.axes[0].set_title(cut.title(names))
+    return style.finished(figure)
+
+
+def deciding_scores(study: Study, sample: Sample) -> Array:
+    """Scores whose sign is the action, also where an action dominates."""
+    scores = study.model.rule.score(sample)
+    if not study.is_decision:
+        return scores
+    return np.where(sample.dominant == 0, scores, sample.dominant * np.nextafter(0, 1))
+
+
+def contour(axes: Axes, steps: list[Array], z: Array, level: float, dashed: bool) -> list[Entry]:
+    """A legend's entry for the line, unless the level is never crossed."""
+    if not np.nanmin(z, initial=np.inf) < level < np.nanmax(z, initial=-np.inf):
+        return []
+    width, dashes = (0.9, "--") if dashed else (1.6, "-")
+    _light(axes.contour(*steps, z, [level], colors=style.INK, linewidths=width, linestyles=dashes))
+    line = Line2D([], [], color=style.INK, lw=width, ls=dashes)
+    return [(line, "Margins" if dashed else "Boundary")]
+
+
+def _light(drawn: ContourSet) -> ContourSet:
+    if sum(len(path.vertices) for path in drawn.get_paths()) > _MOST_VERTICES:  # type: ignore[arg-type]
+        drawn.set_zorder(0.5)
+        drawn.axes.set_rasterization_zorder(0.6)  # type: ignore[union-attr]
+    return drawn
+
+
+def _plane(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+    study, axes = names.study, style.styled(figure.add_subplot())
+    steps, sample = cut.grid(PLANE_STEPS)
+    z = deciding_scores(study, sample).reshape(PLANE_STEPS, -1)
+    beyond, colours = np.abs(z).max() + 1, [style.SIGN_COLOURS[sign] for sign in (-1, 1)]
+    _light(axes.contourf(*steps, z, [-beyond, 0, beyond], colors=colours, alpha=_TINT))
+    entries = _action_entries(names) + _scatter(axes, names, *cut.points())
+    entries += contour(axes, steps, z, 0.0, dashed=False)
+    learnt = np.where(sample.dominant.reshape(z.shape) == 0, z, np.nan)
+    margins = [contour(axes, steps, learnt, at, dashed=True) for at in measures.margins(study)]
+    axes.grid(False)
+    for dimension, side in zip(cut.dimensions, "xy", strict=True):
+        dimension.label(axes, side, names)
+    return entries + next(filter(None, margins), [])
+
+
+def _line(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+    study = names.study
+    axes, strip = map(style.styled, figure.subplots(2, sharex=True, height_ratios=[3, 1]))
+    (x,), sample = cut.grid(LINE_STEPS)
+    scores = deciding_scores(study, sample)
+    for sign, colour in style.SIGN_COLOURS.items():
+        look = {"color": colour, "alpha": _TINT, "lw": 0, "step": "mid"}
+        height = 1.0 * ((scores > 0) == (sign > 0))
+        axes.fill_between(x, 0, height, transform=axes.get_xaxis_transform(), **look)
+    curve = axes.plot(x, np.where(sample.dominant == 0, scores, np.nan), color=style.INK, lw=1.8)
+    axes.axhline(0, color=style.GREY, lw=1)
+    lines = [axes.axhline(at, color=style.INK, lw=0.9, ls="--") for at in measures.margins(study)]
+    axes.set_ylabel("Score")
+    rows, (places,) = cut.points()
+    heights = study.sample.y[rows] + generator(0).uniform(-0.7, 0.7, len(rows))
+    entries = _action_entries(names) + _scatter(strip, names, rows, [places, heights])
+    strip.set(yticks=[], ylabel="Rows")
+    cut.dimensions[0].label(strip, "x", names)
+    return [*entries, (curve[0], "Score"), *((line, "Margins") for line in lines[:1])]
+
+
+def _action_entries(names: Names) -> list[Entry]:
+    return [
+        (Patch(color=colour, alpha=2 * _TINT, lw=0), f"Choose {names.action(sign)}")
+        for sign, colour in style.SIGN_COLOURS.items()
+    ]
+
+
+def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list[Entry]:
+    """Support vectors are filled; a rule that has none gets every row filled."""
+    study, has_support = names.study, measures.is_machine(names.study)
+    filled = measures.support_mask(study)[rows] | (not has_support)
+    entries: list[Entry] = []
+    for sign, colour in style.SIGN_COLOURS.items():
+        look = {"color": colour, "ls": "", "marker": _MARKERS[sign], "mew": 0.6}
+        for is_filled in (False, True):
+            shown = (study.sample.y[rows] == sign) & (filled == is_filled)
+            face = colour if is_filled else "none"
+            axes.plot(*(p[shown] for p in places), mfc=face, ms=3.2, alpha=0.65, **look)
+        entries.append((Line2D([], [], ms=5, **look), names.event(sign)))  # type: ignore[arg-type]
+    if has_support:
+        for face, label in ((style.GREY, "Support vector"), ("none", "Other row")):
+            entries.append((Line2D([], [], color=style.GREY, ls="", marker="o", mfc=face), label))
+    return entries
+
+
+def _quantile_curve(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+    study, axes = names.study, style.styled(figure.add_subplot())
+    (x,), sample = cut.grid(LINE_STEPS)
+    rows, (places,) = cut.points()
+    fitted = study.model.rule.score(sample)
+    dots = axes.plot(places, study.sample.y[rows], "o", color=style.GREY, ms=3, mew=0, alpha=0.5)
+    curve = axes.plot(x, fitted, color=style.BLUE, lw=2)
+    ends = [*style.bulk(study.sample.y), fitted.min(), fitted.max()]
+    pad = 0.04 * (max(ends) - min(ends)) or 1.0
+    axes.set(ylim=(min(ends) - pad, max(ends) + pad), ylabel=style.shortened(names.outcome))
+    cut.dimensions[0].label(axes, "x", names)
+    return [(dots[0], "Rows"), (curve[0], "Fitted quantile")]
+
+
+def _quantile_surface(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+    axes = style.styled(figure.add_subplot())
+    steps, sample = cut.grid(PLANE_STEPS)
+    z = names.study.model.rule.score(sample).reshape(PLANE_STEPS, -1)
+    filled = _light(axes.contourf(*steps, z, 10, cmap="Blues"))
+    style.colour_bar(filled, axes, f"Fitted quantile of {style.shortened(names.outcome)}")
+    axes.plot(*cut.points()[1], "o", color=style.ORANGE, ms=2.5, mew=0, alpha=0.7)
+    axes.grid(False)
+    for dimension, side in zip(cut.dimensions, "xy", strict=True):
+        dimension.label(axes, side, names)
+    return []

@@ -1,0 +1,67 @@
+"""How the rule changes as the penalty is relaxed."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from musvmstat.core.arrays import Array
+from musvmstat.output import measures, style
+from musvmstat.output.naming import Names
+from musvmstat.output.plots import grid
+from musvmstat.output.plots.search import Entry
+from musvmstat.output.views.coefficients import has_params
+from musvmstat.training.study import Study
+
+_MOST_LINES = 150
+
+
+def has_path(study: Study) -> bool:
+    return study.tuning is not None and "mu" in grid.varied(study.tuning)
+
+
+def path(names: Names) -> Figure:
+    """Coefficients against mu; for a kernel rule, which has none, fit against overfit."""
+    study, tuning = names.study, names.study.tuning
+    if tuning is None or not has_path(study):
+        raise study.refuse('plot("path")', "it needs one search over a sequence of mu")
+    positions, values, held = grid.cut(tuning, ["mu"])
+    figure, axes = style.new_axes(4.2)
+    draw = _coefficients if has_params(study) else _payoffs
+    entries = draw(axes, names, values["mu"], positions)
+    if tuning.chosen in positions:
+        chosen = axes.axvline(study.model.learnt.setting["mu"], color=style.INK, lw=0.9)
+        entries.append((chosen, "Chosen"))
+    grid.parameter_axis(axes, "mu", values["mu"], held)
+    if entries:
+        style.legend(figure, entries, columns=4)
+    return style.finished(figure)
+
+
+def _coefficients(axes: Axes, names: Names, mu: Array, positions: Array) -> list[Entry]:
+    study, spread = names.study, measures.spreads(names.study)
+    along = [measures.effects(study, spread, study.path[j].rule) for j in positions]
+    table = pd.concat(along, axis="columns").dropna()
+    table = table.loc[table.abs().max(axis="columns").nlargest(_MOST_LINES).index]
+    named, rest = table.iloc[: len(style.COLOURS)], table.iloc[len(style.COLOURS) :]
+    entries: list[Entry] = [
+        (axes.plot(mu, row, lw=1.6, zorder=3)[0], style.shortened(names.coefficient(str(name))))
+        for name, row in named.iterrows()
+    ]
+    if len(rest):
+        lines = [np.column_stack([mu, row]) for row in rest.to_numpy()]
+        others = LineCollection(lines, colors=style.GREY, linewidths=0.7, alpha=0.45)
+        entries.append((axes.add_collection(others), "Other terms"))
+    axes.set_ylabel("Coefficient \N{MULTIPLICATION SIGN} standard deviation")
+    return entries
+
+
+def _payoffs(axes: Axes, names: Names, mu: Array, positions: Array) -> list[Entry]:
+    study, sign = names.study, 1 if names.study.is_decision else -1
+    assert study.tuning is not None
+    fitted = [sign * measures.in_sample_payoff(study, study.path[j].scores()) for j in positions]
+    inside = axes.plot(mu, fitted, "o--", color=style.GREY, markersize=4.5, lw=1.2)[0]
+    outside = axes.plot(mu, sign * study.tuning.mean[positions], "o-", markersize=4.5, lw=1.2)[0]
+    axes.set_ylabel("Utility a row" if study.is_decision else "Pinball loss")
+    return [(inside, "In sample"), (outside, "Cross-validated")]

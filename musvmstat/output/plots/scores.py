@@ -1,0 +1,87 @@
+"""Histograms over the training rows: scores against the margins, residuals, and cutoffs."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from musvmstat.core.arrays import Array
+from musvmstat.output import measures, style
+from musvmstat.output.naming import Names
+from musvmstat.output.plots.search import Entry
+
+_BINS = 60
+_PALE = 0.35
+
+
+def margin(names: Names) -> Figure:
+    """One outcome's scores above the axis and the other's below."""
+    study = names.study
+    if not study.is_decision:
+        return _residuals(names)
+    rows, margins = study.model.target.learnable(study.sample), measures.margins(study)
+    y, scores = study.sample.y[rows], study.scores[rows]
+    marked = measures.support_mask(study)[rows] if margins else (scores > 0) != (y > 0)
+    edges = _edges(scores, margins)
+    figure, axes = style.new_axes()
+    entries: list[Entry] = []
+    for sign, colour in style.SIGN_COLOURS.items():
+        for chosen, alpha in ((y == sign, _PALE), ((y == sign) & marked, 1.0)):
+            heights = sign * _counts(scores[chosen], edges)
+            axes.stairs(heights, edges, fill=True, color=colour, alpha=alpha, linewidth=0)
+        entries.append((Patch(color=colour), names.event(sign)))
+    axes.axhline(0, color="white", lw=0.8)
+    entries.append((axes.axvline(0, color=style.INK, lw=1.2), "Boundary"))
+    lines = [axes.axvline(at, color=style.INK, lw=0.9, ls="--") for at in margins]
+    entries += [(line, "Margins") for line in lines[:1]]
+    for side, text in (("left", f"← {names.action(-1)}"), ("right", f"{names.action(1)} →")):
+        axes.set_title(style.shortened(text), {"size": style.FONT_SIZE, "color": style.INK}, side)
+    dark = "support vectors" if margins else "rows decided wrongly"
+    axes.set_xlabel(f"Score (dark: {dark})")
+    _count_axis(axes)
+    style.legend(figure, entries, columns=4)
+    return style.finished(figure)
+
+
+def _residuals(names: Names) -> Figure:
+    study = names.study
+    residuals = (study.sample.y - study.scores)[study.sample.weights > 0]
+    edges = _edges(residuals, ())
+    figure, axes = style.new_axes(3.2)
+    for rows, sign in ((residuals > 0, 1), (residuals <= 0, -1)):
+        heights = _counts(residuals[rows], edges)
+        axes.stairs(heights, edges, fill=True, color=style.SIGN_COLOURS[sign], linewidth=0)
+    axes.axvline(0, color=style.INK, lw=1.2)
+    axes.set_xlabel(f"{style.shortened(names.outcome)} minus its fitted quantile")
+    _count_axis(axes)
+    return style.finished(figure)
+
+
+def cutoffs(names: Names) -> Figure:
+    sample = names.study.sample
+    figure, axes = style.new_axes(2.2)
+    counts, edges = np.histogram(sample.cutoff[sample.weights > 0], 50, (0, 1))
+    axes.stairs(counts, edges, fill=True, color=style.BLUE, linewidth=0)
+    axes.set(xlabel="Cutoff c(x)", xlim=(0, 1))
+    _count_axis(axes)
+    return style.finished(figure)
+
+
+def _edges(values: Array, shown: tuple[float, ...]) -> Array:
+    """Equal bins with an edge at 0, which cover the bulk of the values and all that is `shown`."""
+    ends = [*style.bulk(values), *shown, 0.0]
+    width = (max(ends) - min(ends)) / _BINS or 1.0
+    return width * np.arange(np.floor(min(ends) / width) - 1, np.ceil(max(ends) / width) + 2)
+
+
+def _counts(values: Array, edges: Array) -> Array:
+    """Bins are closed on the right, as a score of 0 means -1. The end bins take the outliers."""
+    bins = np.clip(np.searchsorted(edges, values) - 1, 0, len(edges) - 2)
+    return np.bincount(bins, minlength=len(edges) - 1)
+
+
+def _count_axis(axes: Axes) -> None:
+    axes.set_ylabel("Rows")
+    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{abs(count):,.0f}"))

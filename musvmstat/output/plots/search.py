@@ -1,0 +1,145 @@
+"""The search over tuning parameters: a curve for one, a heat map for two."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from musvmstat.core.arrays import Array
+from musvmstat.learners.protocol import Penalties, Tuning
+from musvmstat.output import measures, numbers, style
+from musvmstat.output.content import plain
+from musvmstat.output.naming import Names
+from musvmstat.output.plots import grid
+from musvmstat.output.summary.earnings import constant_name
+from musvmstat.output.views.search import tuning_of
+from musvmstat.output.views.support import support_of
+from musvmstat.training.study import Study
+
+Entry = tuple[Artist, str]
+
+_MOST_TICKS = 13
+_MOST_PRINTED_CELLS = 13 * 13
+
+
+def search(names: Names) -> Figure:
+    study = names.study
+    if study.model.learnt.penalties is not None:
+        return _discrepancy(study.model.learnt.penalties)
+    tuning = tuning_of(study, 'plot("cv")')
+    varied = grid.varied(tuning)
+    return _curve(names, tuning, varied[0]) if len(varied) == 1 else _map(names, tuning, varied[:2])
+
+
+def criterion(study: Study, tuning: Tuning) -> tuple[Array, str]:
+    """What the search went by, one a candidate, and its name."""
+    if tuning.accuracy is not None:
+        return tuning.accuracy, "accuracy"
+    return (tuning.mean, "utility a row") if study.is_decision else (-tuning.mean, "pinball loss")
+
+
+def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
+    study, (positions, values, _) = names.study, grid.cut(tuning, [name])
+    (y, label), x = criterion(study, tuning), values[name]
+    figure, axes = style.new_axes()
+    errors = None if tuning.accuracy is not None else tuning.se[positions]
+    look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
+    drawn = axes.errorbar(x, y[positions], errors, fmt="o-", linewidth=1.2, **look)
+    entries: list[Entry] = [(drawn[0], "Mean" if errors is None else "Mean ± one standard error")]
+    marks = {tuning.one_se: "Simplest within one s.e.", tuning.best: "Best", tuning.chosen: "Chosen"}
+    for j, mark in marks.items():
+        if j in positions:
+            dashes = "-" if j == tuning.chosen else ":" if j == tuning.one_se else "-."
+            line = axes.axvline(tuning.candidates[j][name], color=style.INK, lw=0.9, ls=dashes)
+            entries.append((line, mark))
+    if errors is not None:
+        entries += _rivals(axes, names)
+    axes.set_ylabel(f"Cross-validated {label}")
+    grid.parameter_axis(axes, name, x)
+    if measures.is_machine(study):
+        _support_counts(axes, study, x, positions)
+    style.legend(figure, entries)
+    return style.finished(figure)
+
+
+def _rivals(axes: Axes, names: Names) -> list[Entry]:
+    study, found = names.study, measures.standing(names.study)
+    sign, best = 1 if study.is_decision else -1, found.better_constant
+    constant = plain(constant_name(names, best))
+    lines = [(found.constants[best], style.GREY, constant[0].upper() + constant[1:])]
+    if found.logit is not None:
+        lines.insert(0, (found.logit, style.VERMILION, _logit_label(study)))
+    return [
+        (axes.axhline(sign * rival.own.mean, color=colour, lw=1.2, ls="--"), label)
+        for rival, colour, label in lines
+    ]
+
+
+def _logit_label(study: Study) -> str:
+    return "Logit (chosen)" if study.model.learnt.setting.get("mu") == np.inf else "Logit"
+
+
+def _support_counts(axes: Axes, study: Study, x: Array, positions: Array) -> None:
+    machine = study.spec.estimator
+    counts = [len(support_of(machine, study.path[j]).positions) for j in positions]
+    step = -(-len(x) * max(4, len(f"{max(counts):,}")) // (5 * _MOST_TICKS))
+    top = axes.secondary_xaxis("top")
+    top.set_xticks(x[::step], [f"{count:,}" for count in counts[::step]])
+    top.minorticks_off()
+    top.tick_params(length=0, labelcolor=style.GREY, labelsize=style.FONT_SIZE - 1.5)
+    top.spines[:].set_visible(False)
+    top.set_xlabel("Support vectors")
+
+
+def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
+    study, (positions, values, held) = names.study, grid.cut(tuning, shown)
+    (xs, column), (ys, row) = (np.unique(values[name], return_inverse=True) for name in shown)
+    scores, label = criterion(study, tuning)
+    table = np.full((len(ys), len(xs)), np.nan)
+    table[row, column] = scores[positions]
+    figure, axes = style.new_axes(min(5.4, 2.0 + 0.36 * len(ys)))
+    axes.grid(False)
+    axes.spines[:].set_visible(False)
+    colours = "Blues" if study.is_decision else "Blues_r"
+    mesh = axes.pcolormesh(table, cmap=colours, edgecolors="white", linewidth=0.6)
+    style.colour_bar(mesh, axes, label.capitalize())
+    if table.size <= _MOST_PRINTED_CELLS and len(xs) <= _MOST_TICKS:
+        for i, j, text in zip(row, column, numbers.column(scores[positions], 3), strict=True):
+            is_dark = sum(mesh.cmap(mesh.norm(table[i, j]))[:3]) < 1.65
+            look = {"color": "white" if is_dark else style.INK, "size": 8 - 1.5 * (len(xs) > 9)}
+            axes.text(j + 0.5, i + 0.5, numbers.with_minus_signs(text), look, ha="center", va="center")
+    for axis, ticks, most in ((axes.xaxis, xs, 8), (axes.yaxis, ys, _MOST_TICKS)):
+        kept = np.arange(0, len(ticks), -(-len(ticks) // most))
+        axis.set_ticks(kept + 0.5, [numbers.number(tick, 2) for tick in ticks[kept]])
+    axes.set(xlabel=grid.axis_label(shown[0]) + held, ylabel=grid.axis_label(shown[1]))
+    axes.set_title(_map_title(names, tuning, label), loc="center")
+    entries: list[Entry] = []
+    for j, mark in {tuning.best: "Best", tuning.chosen: "Chosen"}.items():
+        for k in np.flatnonzero(positions == j):
+            look = {"ec": style.ORANGE, "lw": 2.2, "ls": "-" if j == tuning.chosen else ":"}
+            box = Rectangle((column[k], row[k]), 1, 1, fill=False, clip_on=False, **look)
+            entries.append((axes.add_patch(box), mark))
+    if entries:
+        style.legend(figure, entries)
+    return style.finished(figure)
+
+
+def _map_title(names: Names, tuning: Tuning, label: str) -> str:
+    logit = measures.standing(names.study).logit
+    if logit is None or tuning.accuracy is not None:
+        return f"Cross-validated {label}"
+    earned = numbers.with_minus_signs(numbers.number(logit.own.mean, 3))
+    return f"Cross-validated {label}. {_logit_label(names.study)}: {earned}"
+
+
+def _discrepancy(found: Penalties) -> Figure:
+    degrees = np.array([setting["degree"] for setting in found.candidates])
+    figure, axes = style.new_axes(3.2)
+    raw = axes.plot(degrees, found.utility, "o--", color=style.GREY, markersize=4.5, lw=1.2)[0]
+    net = axes.plot(degrees, found.utility - found.penalty, "o-", markersize=4.5, lw=1.2)[0]
+    chosen = axes.axvline(degrees[found.chosen], color=style.INK, lw=0.9)
+    axes.set_ylabel("Utility a row")
+    grid.parameter_axis(axes, "degree", degrees)
+    style.legend(figure, [(raw, "In sample"), (net, "Less Su's penalty"), (chosen, "Chosen")])
+    return style.finished(figure)

@@ -1,0 +1,195 @@
+"""A line or a plane through the space of covariates, with the other covariates held fixed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.parallel import generator
+from musvmstat.core.sample import Sample
+from musvmstat.output import style
+from musvmstat.output.naming import Names, level_name
+from musvmstat.output.numbers import number
+from musvmstat.training.study import Study
+
+Covariates = str | Sequence[str] | None
+Held = Mapping[str, Any] | None
+
+MOST_POINTS = 1_200
+_MOST_LEVELS = 25
+_MOST_SCREENED = 60
+_PROBES = 300
+_PLOT_STREAM = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Dimension:
+    """A column as an axis. The levels of a factor sit at 0, 1, 2 and so on."""
+
+    column: pd.Series
+    levels: pd.Index | None
+    observed_only: bool  # for numbers that the formula treats as levels
+
+    @classmethod
+    def of(cls, study: Study, name: str) -> "Dimension":
+        column, schema = study.rows.frame[name], study.schema
+        if column.dtype.kind not in "iuf":
+            return cls(column, pd.factorize(column, sort=True)[1], True)
+        factors = [read for v in schema.variables if v.levels for read in v.expression.reads]
+        is_factor = name in (*factors, schema.by)
+        if (is_factor and column.nunique() <= _MOST_LEVELS) or column.nunique() <= 2:
+            return cls(column, pd.factorize(column, sort=True)[1], True)
+        return cls(column, None, is_factor)
+
+    @property
+    def name(self) -> str:
+        return str(self.column.name)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.levels is None:
+            return style.bulk(self.column.to_numpy(float))
+        return -0.5, len(self.levels) - 0.5
+
+    def steps(self, count: int) -> Array:
+        return np.linspace(*self.limits, count)
+
+    def values(self, places: Array) -> Any:
+        if self.levels is not None:
+            return self.levels.take(np.clip(np.rint(places), 0, len(self.levels) - 1).astype(int))
+        if not self.observed_only:
+            return places
+        seen = np.unique(self.column)
+        return seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, places)]
+
+    def places(self, rows: Array, rng: np.random.Generator) -> Array:
+        if self.levels is None:
+            return self.column.to_numpy(float)[rows]
+        return self.levels.get_indexer(self.column.iloc[rows]) + rng.uniform(-0.3, 0.3, len(rows))
+
+    def label(self, axes: Axes, side: str, names: Names) -> None:
+        low, high = self.limits
+        pad = 0.015 * (high - low) * (self.levels is None)
+        title = style.shortened(names.term(self.name), 50)
+        axes.set(**{f"{side}label": title, f"{side}lim": (low - pad, high + pad)})
+        if self.levels is not None:
+            ticks = [style.shortened(level_name(level), 22) for level in self.levels]
+            crowded = side == "x" and len(ticks) * max(map(len, ticks)) > 75
+            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            getattr(axes, f"set_{side}ticks")(range(len(ticks)), ticks, **slant)
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    study: Study
+    dimensions: tuple[Dimension, ...]
+    held: dict[str, Any]
+    given: tuple[str, ...]  # which of those the user set
+
+    def grid(self, count: int) -> tuple[list[Array], Sample]:
+        """Each dimension's steps, and a sample of all their combinations, the first fastest."""
+        steps = [dimension.steps(count) for dimension in self.dimensions]
+        places = zip(self.dimensions, np.meshgrid(*steps), strict=True)
+        frame = pd.DataFrame({d.name: d.values(place.ravel()) for d, place in places})
+        for name, value in self.held.items():
+            frame[name] = value
+        return steps, _encode(self.study, frame)
+
+    def points(self) -> tuple[Array, list[Array]]:
+        """The rows to draw, and their places along each dimension."""
+        rng, rows = generator(0, _PLOT_STREAM), np.flatnonzero(self.study.sample.weights)
+        rows = rng.choice(rows, min(len(rows), MOST_POINTS), replace=False)
+        return rows, [dimension.places(rows, rng) for dimension in self.dimensions]
+
+    def title(self, names: Names) -> str:
+        named = list(self.held) if len(self.held) <= 2 else self.given
+        parts = [f"{names.term(name)} = {_shown(self.held[name])}" for name in named]
+        if rest := len(self.held) - len(named):
+            parts.append(f"the median or mode of {rest} other column{'s' * (rest > 1)}")
+        return style.shortened(f"At {', '.join(parts)}", 85) if parts else ""
+
+
+def take_slice(study: Study, covariates: Covariates, at: Held, count: int, member: str) -> Slice:
+    """Without `covariates`, along the `count` that move the score most."""
+    frame, known = study.rows.frame, study.schema.predictors
+    if at is not None and not isinstance(at, Mapping):
+        raise InputError(f'at must be a dict, such as {{"age": 40}}; got {at!r:.60}.')
+    at = dict(at or {})
+    if covariates is None:
+        shown = _influential(study, [name for name in known if name not in at])[:count]
+        if not shown:
+            raise study.refuse(member, "it has no covariate that varies and can be an axis")
+    else:
+        is_list = np.iterable(covariates) and not isinstance(covariates, str)
+        shown = list(covariates) if is_list else [covariates]  # type: ignore[list-item]
+    _check(shown, at, known)
+    dimensions = tuple(Dimension.of(study, name) for name in shown)
+    for dimension in dimensions:
+        if fault := _fault(dimension):
+            raise InputError(f"'{dimension.name}' cannot be an axis: it {fault}.")
+    held = {name: at.get(name, _typical(frame[name])) for name in known if name not in shown}
+    return Slice(study, dimensions, held, tuple(at))
+
+
+def _check(shown: list[str], at: dict[str, Any], known: tuple[str, ...]) -> None:
+    for name in (*shown, *at):
+        if not isinstance(name, str) or name not in known:
+            listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+            raise InputError(f"The rule uses no column {name!r:.60}. Its columns are {listed}.")
+    if len(shown) not in (1, 2) or len(set(shown)) < len(shown):
+        raise InputError(f"covariates must name one or two different columns; got {shown!r:.80}.")
+    for name, value in at.items():
+        if name in shown:
+            raise InputError(f"'{name}' is an axis of the plot, so at= cannot also fix it.")
+        if np.ndim(value) or pd.isna(value):
+            raise InputError(f"at= needs one value for '{name}'; got {value!r:.60}.")
+
+
+def _fault(dimension: Dimension) -> str:
+    count = 2 if dimension.levels is None else len(dimension.levels)
+    if count > _MOST_LEVELS:
+        return f"has {count:,} levels, and the limit is {_MOST_LEVELS}"
+    return "takes only one value" if count < 2 else ""
+
+
+def _influential(study: Study, candidates: list[str]) -> list[str]:
+    """Numbers before factors, and each kind by how far shuffling the column moves the score."""
+    dimensions = [Dimension.of(study, name) for name in candidates[:_MOST_SCREENED]]
+    dimensions = [dimension for dimension in dimensions if not _fault(dimension)]
+    if len(dimensions) > 1:
+        rng = generator(0, _PLOT_STREAM)
+        rows, others = rng.integers(len(study.rows), size=(2, _PROBES))
+        frame = study.rows.frame[list(study.schema.predictors)].iloc[rows].reset_index(drop=True)
+
+        def movement(dimension: Dimension) -> float:
+            shuffled = frame.copy()
+            shuffled[dimension.name] = dimension.column.array.take(others)
+            try:
+                scores = study.model.rule.score(_encode(study, shuffled))
+            except InputError:  # the formula is undefined off the data, as log(x - z) may be
+                return -np.inf
+            return float(np.abs(scores - study.scores[rows]).mean())
+
+        if len(dimensions) > 2 or not study.is_decision:
+            dimensions.sort(key=movement, reverse=True)
+    return [d.name for d in sorted(dimensions, key=lambda d: d.levels is not None)]
+
+
+def _encode(study: Study, frame: pd.DataFrame) -> Sample:
+    return study.model.encoder.encode(study.schema.from_prepared(frame))
+
+
+def _typical(column: pd.Series) -> Any:
+    """A value that occurs, so that it is valid whatever the formula does with it."""
+    if column.dtype.kind in "iuf":
+        return column.quantile(0.5, interpolation="lower")
+    return column.mode().iloc[0]
+
+
+def _shown(value: Any) -> str:
+    return number(value) if isinstance(value, float) else str(value)
