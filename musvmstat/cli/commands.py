@@ -72,9 +72,13 @@ def predict(given: Namespace) -> None:
 
     _check_outputs([given.model, given.file], [given.output])
     study = load(given.model)
-    ids, known = given.id or [], study.schema.types
-    # 1.10 or 103 must not turn into numbers where they are codes.
-    codes = [name for name in ids if name not in known]
+    ids, schema = given.id or [], study.schema
+    # A code such as 1.10 must not turn into a number because the file has no other.
+    codes = [name for name in ids if name not in schema.types] + [
+        name
+        for name in schema.captured.columns
+        if name in schema.predictors and any(type(x) is str for x in schema.types[name].levels)
+    ]
     options = _set(given, _READING) | {"text": [*(given.text or ()), *codes]}
     data = musvmstat.read_data(given.file, **options)
     if absent := [name for name in ids if name not in data]:

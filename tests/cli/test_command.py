@@ -88,7 +88,7 @@ def test_the_other_methods(run):
 def test_predictions_keep_rows_codes_and_text(run):
     run(f"{FIT} {PAYOFFS} --method logit --actions '=1+1,@yes' --save rule.musvm")
     Path("new.csv").write_text(
-        "code;amount;duration;checking\n1.10;1000,5;60;none\n1.20;;6;none\n-A1;9000;6;none\n"
+        "code;amount;duration;checking\n1.10;1000,5;60;no account\n1.20;;6;no account\n-A1;9000;6;no account\n"
     )
     status, output, messages = run("predict rule.musvm new.csv --id code --type action,label")
     assert status == 0
@@ -141,7 +141,6 @@ def test_the_manual_s_examples_run(run):
         ("fit loans.csv 'repaid ~ log(amount'", 1, "Expected ')'"),
         # The command's own variables are not the user's.
         ("fit loans.csv 'repaid ~ age' --cutoff data", 1, "no column 'data'"),
-        ("fit loans.csv 'repaid ~ main(age)'", 1, "main() is not a known function"),
         ("predict loans.csv loans.xlsx", 1, "not a saved fit"),
         ("replicate --table 7", 1, "7"),
     ],

@@ -1,0 +1,146 @@
+# %% [markdown]
+# # Whom to call: localized rules for a large sample
+#
+# A kernel rule can find structure that a linear one misses, but its cost grows at least with the
+# square of the sample. Localized SVMs, which Dumpert studies, divide the covariates' space into
+# regions, fit a rule in each, and blend the scores. We apply this to the 45,211 sales calls of a
+# Portuguese bank, and then ask whether what was learnt survives the passage of time.
+#
+# ## The decision
+#
+# Suppose that a call costs 5 euros, and that a client who subscribes brings in 3% of his or her
+# balance, counted up to 5,000 euros. These payoffs are illustrative. We leave out the call's
+# duration and the number of calls, which are known only afterwards.
+
+# %% tags=["parameters"] small={"every": 20}
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+
+from musvmstat import Utility, compare, datasets, logit, musvm
+
+every = 1  # use every client
+
+# %%
+clients = datasets.load("bank_marketing")[::every]
+profit = Utility(
+    true_positive="0.03 * pmin(pmax(balance, 0), 5000) - 5",
+    false_positive=-5,
+    actions=("skip", "call"),
+)
+formula = (
+    "subscribed ~ age + log1p(pmax(balance, 0)) + housing_loan + personal_loan + contact"
+    " + previous_outcome + month + day"
+)
+train = clients.sample(frac=0.7, random_state=0)
+test = clients.drop(train.index)
+
+# %% tags=["prose"]
+payoffs = profit.table(clients)
+hopeless = payoffs["true_positive"] <= 0
+print(f"""
+For {hopeless.mean():.0%} of the clients even a sale would not repay the call. There is nothing to
+learn about them: they stay out of the MU-SVM's problem, and every rule skips them. For the rest, the
+cutoff falls as low as {payoffs.c.min():.3f}, while {clients.subscribed.mean():.1%} of all clients subscribe.
+
+## Regions
+
+In region $b$, an MU-SVM with a Gaussian kernel gives a score $f_b$, with its own cross-validated
+penalty and bandwidth. Regions overlap, and weights $w_b(x)$ that sum to one join them:
+""")
+
+# %% [markdown]
+# $$ f(x) = \sum_b w_b(x) f_b(x), \qquad w_b(x) = 0 \text{ outside region } b. $$
+
+# %%
+local = musvm(formula, train, profit, kernel="rbf", regions="auto")
+print(local.summary())
+
+# %% caption="The first regions"
+print(local.regions.head(6))
+
+# %% [markdown]
+# ## On clients drawn at random
+#
+# A small region has few sales to learn from, and shares nothing with its neighbours. The anchored
+# version addresses that: it fits one logit to all clients, and lets each region correct it only
+# where cross-validation supports a correction.
+
+# %%
+rules = {
+    "logit": logit(formula, train, profit),
+    "linear MU-SVM": musvm(formula, train, profit),
+    "localized": local,
+    "localized, anchored": local.update(anchor="logit"),
+}
+at_random = compare(rules, newdata=test)
+print(at_random)
+
+# %% caption="Profit a client on the held-out clients, less the logit's, with 95% intervals."
+at_random.plot()
+
+# %% [markdown]
+# ## On later clients
+#
+# The rows are in order of date, and the bank's success changed greatly. A random split lets a rule
+# recognize a good period by its month and day, which is of no use for next year's calls.
+
+# %% tags=["hide-input"] caption="The share of clients who subscribed, in fifty consecutive blocks of calls."
+blocks = np.arange(len(clients)) * 50 // len(clients)
+figure, axes = plt.subplots(figsize=(6.8, 2.4))
+axes.bar(np.arange(1, 100, 2), 100 * clients["subscribed"].groupby(blocks).mean(), width=1.7)
+axes.axvline(70, color="black", linestyle="--", linewidth=1)
+axes.set(xlabel="percent of calls made so far", ylabel="subscribed, %", xlim=(0, 100))
+figure
+
+# %% [markdown]
+# So we refit on the first 70% of the calls and score the rest. We drop the date from the formula,
+# since the later calls fall in months that the earlier ones do not all cover.
+
+# %%
+earlier, later = clients[: len(train)], clients[len(train) :]
+refitted = {name: fit.update(". ~ . - month - day", data=earlier) for name, fit in rules.items()}
+in_time = compare(refitted, newdata=later)
+print(in_time)
+
+# %% tags=["hide-input"] caption="Profit a client, in euros"
+everyone = payoffs["true_positive"].where(clients["subscribed"] == 1, -5).where(~hopeless, 0)
+earned = pd.DataFrame(
+    {"random split": at_random.table["mean_utility"], "later calls": in_time.table["mean_utility"]}
+).loc[list(rules)]
+earned.loc["call all who could pay"] = [everyone[test.index].mean(), everyone[later.index].mean()]
+print(earned)
+
+
+# %% tags=["prose"]
+def against_logit(result, name):
+    row = result.table.loc[name]
+    size = f"{abs(row.difference):.3f} euros a client (standard error {row.se:.3f})"
+    if row.difference == 0:
+        return "earns the same as the logit"
+    return f"beats the logit by {size}" if row.difference > 0 else f"**trails the logit** by {size}"
+
+
+beaten = earned["later calls"][list(rules)] < earned["later calls"].iloc[-1]
+print(f"""
+## What we learn
+
+On the random split the localized rule {against_logit(at_random, "localized")}, and the anchored one
+{against_logit(at_random, "localized, anchored")}. On later calls the localized rule
+{against_logit(in_time, "localized")}, and the anchored one
+{against_logit(in_time, "localized, anchored")}.
+
+The larger lesson is in the last row of the table. The share who subscribe went from
+{earlier.subscribed.mean():.1%} in the earlier calls to {later.subscribed.mean():.1%} in the later ones,
+and on those, calling everyone whose balance could repay the call beats {beaten.sum()} of the
+{len(rules)} fitted rules. No estimator protects against a change in the population, and the intervals
+above, which treat clients as independent draws, do not measure that risk. Validate in the order
+in which the rule will be used.
+""")
+
+# %% [markdown]
+# ## References
+#
+# - Dumpert, F. *Universal Consistency and Robustness of Localized Support Vector Machines*.
+# - Sun, Y. (2024). *Support Vector Decision Making*. UC San Diego.
+# - Moro, S., P. Rita and P. Cortez (2014). *Bank Marketing*. UCI Machine Learning Repository, CC BY 4.0.
