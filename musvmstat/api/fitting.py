@@ -23,6 +23,7 @@ from musvmstat.core.parallel import Execution
 from musvmstat.core.targets import Target
 from musvmstat.estimators.likelihood import SEPARATED
 from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.max_utility import MaxUtility
 from musvmstat.expressions.scope import Scope
 from musvmstat.inputs.formula import update_formula
 from musvmstat.inputs.rows import Rows
@@ -165,6 +166,11 @@ def _warn_if_inexact(study: Study) -> None:
         warn(
             f"The fit is not certified: its relative duality gap is {found.gap:.1e}, above 1e-08. "
             f"Try {advice}, or rescale the covariates."
+        )
+    elif isinstance(study.spec.estimator, MaxUtility) and not found.converged:
+        warn(
+            f"The rule is not proven optimal: up to {found.gap:.1%} of its loss may be avoidable. "
+            "Try a longer time_limit with exact=True, fewer rows or terms, or centred covariates."
         )
 
 
