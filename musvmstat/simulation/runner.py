@@ -137,6 +137,8 @@ def _replication(
         with warnings.catch_warnings(record=True, action="always") as caught:
             try:
                 fit = estimator(design.formula, train.copy(), design.utility)
+                if not hasattr(fit, "predict"):
+                    raise InputError(f"{name!r} returned {fit!r:.60}, with no predict method.")
                 ratios[name] = ratio(shares, fit.predict(test.drop(columns="y")))
             except Exception as error:
                 error.add_note(f"This was the estimator {name!r}, in replication {rep}.")

@@ -99,8 +99,9 @@ def _plot(cells: pd.DataFrame) -> Drawing:
             x, y, miss = part["paper"], part["estimate"], part["miss"]
             reach = TOLERANCE * (part["se"] ** 2 + part["paper_se"] ** 2) ** 0.5
             axes.vlines(x, y - reach, y + reach, color=colour, linewidth=0.6, alpha=0.3)
-            axes.scatter(x[miss], y[miss], 20, "white", marker, edgecolors=colour, zorder=4)
-            entries.append((axes.scatter(x[~miss], y[~miss], 14, colour, marker, zorder=3), name))
+            axes.scatter(x[miss], y[miss], 20, "white", marker=marker, edgecolors=colour, zorder=4)
+            points = axes.scatter(x[~miss], y[~miss], 14, colour, marker=marker, zorder=3)
+            entries.append((points, name))
     values = cells[["paper", "estimate"]].to_numpy()
     limits = values.min() - 6, values.max() + 6
     axes.set(xlim=limits, ylim=limits)
