@@ -5,6 +5,10 @@ from musvmstat.core.errors import InputError
 MAX_FEATURES = 5_000
 MAX_DESIGN_CELLS = 500_000_000
 MAX_NESTING = 50
+MAX_BASIS_DEGREE = 50  # of poly() and bs()
+MAX_FACTORS_IN_TERM = 8  # choosing contrasts takes time exponential in this
+MAX_CONSTANT_VALUES = 10_000  # in a list or dict that an expression captures
+MAX_MAGNITUDE = 1e150  # of a feature, payoff or weight: its square is still finite
 MAX_QUADPROG_ROWS = 1_000
 MAX_KERNEL_ROWS = 25_000
 MAX_SCORE_FEATURES = 200
