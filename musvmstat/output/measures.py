@@ -59,7 +59,7 @@ def _constant_quantile(study: Study) -> Array:
     sample, target = study.sample, study.spec.target
     total, times = np.zeros(len(sample)), np.zeros(len(sample))
     for train, test in pairs(study.held_out.roles):
-        (quantile,) = constant_predictions(target, sample.take(train))
+        (quantile,) = constant_predictions(target, sample.y[train], sample.weights[train])
         total[test] += target.payoff(np.full(len(test), quantile), sample.take(test))
         times[test] += 1
     return total / np.where(times > 0, times, np.nan)
@@ -78,13 +78,18 @@ def predictions(study: Study) -> Array:
     return study.model.target.predict(study.scores, study.sample)
 
 
-def share(study: Study, condition: Array) -> float:
-    """The weighted share of the training rows that meet a condition."""
-    return float(np.average(condition, weights=study.sample.weights))
+def share(study: Study, values: Array) -> float:
+    """The weighted mean over the training rows; of a condition, the share that meets it."""
+    return float(np.average(values, weights=study.sample.weights))
 
 
 def in_sample_payoff(study: Study, scores: Array) -> float:
     return average(study.model.target.payoff(scores, study.sample), study.sample).mean
+
+
+def moved_parts(study: Study) -> int:
+    """How many of an anchored fit's problems have a correction."""
+    return sum(part.setting.get("mu", np.inf) < np.inf for part in study.parts)
 
 
 def margins(study: Study) -> tuple[float, ...]:

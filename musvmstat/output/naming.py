@@ -67,7 +67,8 @@ def method_name(study: Study) -> str:
     if not isinstance(estimator, Machine):
         return f"Maximum-utility rule (Elliott and Lieli), {shape}"
     if isinstance(estimator.kernel, UserFunction):
-        shape = f"kernel {estimator.kernel.name}"
+        name = estimator.kernel.name
+        shape = "own kernel" if name == "kernel" else f"own kernel {name}"
     elif estimator.kernel == "rbf":
         shape = "Gaussian kernel"
     elif study.is_localized and len(estimator.degree) > 1:

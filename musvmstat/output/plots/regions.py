@@ -75,7 +75,9 @@ def _paint(axes: Axes, study: Study, cells: Array, x: Array, y: Array) -> None:
     axes.imshow(image, origin="lower", aspect="auto", extent=(x[0], x[-1], y[0], y[-1]))
     seen, counts = np.unique(cells[cells >= 0], return_counts=True)
     labels = study.region_labels
-    for cell in seen[counts >= _SMALLEST_LABELLED * cells.size] if len(seen) <= _MOST_LABELS else ():
+    for cell in (
+        seen[counts >= _SMALLEST_LABELLED * cells.size] if len(seen) <= _MOST_LABELS else ()
+    ):
         rows, columns = np.nonzero(cells == cell)
         height = y[rows].mean() if len(cells) > 1 else y[0] + 0.95 * (y[-1] - y[0])
         text = style.shortened(level_name(labels[cell]), 20)

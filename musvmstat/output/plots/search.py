@@ -47,7 +47,11 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
     drawn = axes.errorbar(x, y[positions], errors, fmt="o-", linewidth=1.2, **look)
     entries: list[Entry] = [(drawn[0], "Mean" if errors is None else "Mean ± one standard error")]
-    marks = {tuning.one_se: "Simplest within one s.e.", tuning.best: "Best", tuning.chosen: "Chosen"}
+    marks = {
+        tuning.one_se: "Simplest within one s.e.",
+        tuning.best: "Best",
+        tuning.chosen: "Chosen",
+    }
     for j, mark in marks.items():
         if j in positions:
             dashes = "-" if j == tuning.chosen else ":" if j == tuning.one_se else "-."
@@ -108,7 +112,9 @@ def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
         for i, j, text in zip(row, column, numbers.column(scores[positions], 3), strict=True):
             is_dark = sum(mesh.cmap(mesh.norm(table[i, j]))[:3]) < 1.65
             look = {"color": "white" if is_dark else style.INK, "size": 8 - 1.5 * (len(xs) > 9)}
-            axes.text(j + 0.5, i + 0.5, numbers.with_minus_signs(text), look, ha="center", va="center")
+            axes.text(
+                j + 0.5, i + 0.5, numbers.with_minus_signs(text), look, ha="center", va="center"
+            )
     for axis, ticks, most in ((axes.xaxis, xs, 8), (axes.yaxis, ys, _MOST_TICKS)):
         kept = np.arange(0, len(ticks), -(-len(ticks) // most))
         axis.set_ticks(kept + 0.5, [numbers.number(tick, 2) for tick in ticks[kept]])

@@ -1,6 +1,6 @@
 """A fit on one screen."""
 
-from musvmstat.output.content import Document, Facts, Span
+from musvmstat.output.content import Document, Facts, Span, markup
 from musvmstat.output.naming import Names, method_name
 from musvmstat.output.summary import earnings, facts, notes, tables
 from musvmstat.output.summary.printable import Summary
@@ -19,7 +19,7 @@ def summarize(study: Study) -> Summary:
         *tables.coefficients(study, _COEFFICIENTS),
         *tables.penalties(study),
         *tables.regions(names, _REGIONS),
-        *earnings.cross_validated(names),
+        *earnings.cross_validated(names, markup("See `validate()`.")),
         *notes.about(names),
     ]
     return Summary(Document(method_name(study), blocks, Span("code", study.schema.formula)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from musvmstat.core.averages import Average
 from musvmstat.core.errors import InputError
 from musvmstat.core.targets import Decision
+from musvmstat.inference.assessment import Assessment, constant_names
 from musvmstat.output import measures, numbers
 from musvmstat.output.content import Block, Note, Table, Text, joined, markup
 from musvmstat.output.measures import Rival, Standing
@@ -16,13 +17,14 @@ from musvmstat.training.study import Study
 _CLEAR = 2.0
 
 
-def cross_validated(names: Names) -> Iterator[Block]:
+def cross_validated(names: Names, pointer: Text) -> Iterator[Block]:
+    """`pointer` says where a figure without the bias of tuning is to be had."""
     try:
         found = measures.standing(names.study)
     except InputError as error:  # too few rows to split, which a fit without tuning allows
         yield Note(str(error))
         return
-    yield _table(names, found)
+    yield _table(names, found, pointer)
     yield from _verdicts(names, found)
 
 
@@ -32,7 +34,11 @@ def constant_name(names: Names, position: int) -> Text:
     return "always ", names.action_text(2 * position - 1)
 
 
-def _table(names: Names, found: Standing) -> Table:
+def better_constant_name(names: Names, found: Assessment) -> Text:
+    return constant_name(names, constant_names(names.study).index(found.constant))
+
+
+def _table(names: Names, found: Standing, pointer: Text) -> Table:
     study = names.study
     rivals: list[tuple[Text, Rival]] = [
         (constant_name(names, position), rival) for position, rival in enumerate(found.constants)
@@ -51,11 +57,11 @@ def _table(names: Names, found: Standing) -> Table:
         ["", "Mean", "s.e.", "This rule's lead", "s.e."],
         rows,
         caption=f"Cross-validated {what} a row, on the same {facts.splits(study)}",
-        note=_optimism(study),
+        note=_optimism(study, pointer),
     )
 
 
-def _optimism(study: Study) -> Text:
+def _optimism(study: Study, pointer: Text) -> Text:
     if study.model.learnt.penalties is not None:
         cause = "its degree was chosen on all rows"
     elif not facts.is_tuned(study):
@@ -64,11 +70,7 @@ def _optimism(study: Study) -> Text:
         cause = "these folds also " + ("tuned every region" if study.is_localized else "tuned it")
     if study.is_localized and study.anchor is not None:
         cause = " and ".join(filter(None, [cause, "its anchor was fitted to all rows"]))
-    if not cause:
-        return ""
-    return markup(
-        "This rule's figure is optimistic, since {cause}; `validate()` is not.", cause=cause
-    )
+    return joined(" ", [f"Optimistic for this rule: {cause}.", pointer]) if cause else ""
 
 
 def _verdicts(names: Names, found: Standing) -> Iterator[Note]:

@@ -125,7 +125,9 @@ def tuning(study: Study) -> Text:
         best = "most accurate" if search.accuracy is not None else "best"
         how = f"the {best} of {len(search.candidates):,} candidates on {splits(study)}"
         if shown.get("mu") == np.inf:
-            how = f"the logit itself, among {len(search.candidates):,} candidates on {splits(study)}"
+            how = (
+                f"the logit itself, among {len(search.candidates):,} candidates on {splits(study)}"
+            )
         elif search.chosen != search.best:
             how = f"the simplest within one standard error of {how}"
     elif is_tuned(study):
@@ -153,7 +155,7 @@ def anchor(study: Study) -> Text:
     """Whether the data moved an anchored rule away from the logit."""
     assert study.anchor is not None
     sample, parts = study.sample, study.parts
-    moved = sum(np.isfinite(part.setting.get("mu", np.inf)) for part in parts)
+    moved = measures.moved_parts(study)
     if not moved:
         return (
             "the data did not move the rule from the logit: no correction that the search "

@@ -51,6 +51,8 @@ def degenerate(names: Names) -> Iterator[Note]:
 
 def edges(study: Study) -> Iterator[Note]:
     for name, end in study.tuning.edges.items() if study.tuning else ():
+        if (name, end) == ("mu", "largest") and study.parts[0].rule.is_constant:
+            continue  # a larger penalty would give the same rule
         further = "larger" if end == "largest" else "smaller"
         template = "The chosen {name} is the {end} in its grid; a {further} one might do better."
         yield Note(markup(template, name=parameter(name), end=end, further=further))

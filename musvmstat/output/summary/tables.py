@@ -45,7 +45,9 @@ def coefficient_note(study: Study, values: pd.Series, shown: pd.Series) -> Text:
         template = "These {some} of the {all} terms move the score most; `tidy()` has all."
         parts.append(markup(template, some=len(shown), all=len(values)))
     if CUTOFF in values.index:
-        parts.append(markup("(cutoff) multiplies $-c(x)$."))
+        parts.append(
+            markup("(cutoff) multiplies $-c(x)$, where $c(x)$ is the break-even probability.")
+        )
     if LOGIT_CUTOFF in values.index:
         parts.append(markup("(logit cutoff) multiplies $-\\log(c/(1 - c))$."))
     if not (measures.is_machine(study) or isinstance(study.spec.estimator, Likelihood)):

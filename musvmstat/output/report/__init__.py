@@ -1,0 +1,72 @@
+"""A fit's report: one content, written as HTML or as PDF."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from musvmstat.core.errors import InputError
+from musvmstat.core.files import PathLike
+from musvmstat.core.parallel import one_blas_thread
+from musvmstat.output.content import Document, Section
+from musvmstat.output.naming import Names, method_name
+from musvmstat.output.report import bounds, earnings, opening, problem, record, rule, scores, search
+from musvmstat.output.report.evidence import Rivals, gather
+from musvmstat.output.writing import check_destination, write_document
+from musvmstat.training.study import Study
+
+__all__ = ["compose", "write_report"]
+
+
+def write_report(
+    study: Study,
+    path: PathLike,
+    *,
+    newdata: Any = None,
+    compare: Rivals = None,
+    title: str | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Path:
+    check_destination(path)
+    with one_blas_thread():
+        return write_document(compose(study, newdata, compare, title, labels), path)
+
+
+def compose(
+    study: Study,
+    newdata: Any = None,
+    compare: Rivals = None,
+    title: str | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Document:
+    if not isinstance(title, str | None):
+        raise InputError(f"title must be text; got {title!r:.60}.")
+    names = Names(study, _checked(labels))
+    evidence = gather(study, newdata, compare)
+    subject = "decision" if study.is_decision else "prediction"
+    parts = {
+        f"The {subject} problem": problem.blocks(names),
+        "The rule": rule.blocks(names),
+        "The regions": rule.regions(names),
+        "What the rule earns" if study.is_decision else "Accuracy": earnings.blocks(
+            names, evidence
+        ),
+        "How the rule was tuned": search.blocks(names),
+        "Scores" if study.is_decision else "Residuals": scores.distribution(names),
+        "Support vectors": scores.support(names),
+        "Generalization bounds": bounds.blocks(names, evidence),
+        "How to reproduce it": record.blocks(study),
+    }
+    sections = [Section(heading, found) for heading, part in parts.items() if (found := [*part])]
+    blocks = [*opening.blocks(names, evidence), *sections]
+    return Document(opening.title(names) if title is None else title, blocks, method_name(study))
+
+
+def _checked(labels: Any) -> dict[str, str]:
+    labels = {} if labels is None else labels
+    if not isinstance(labels, Mapping) or not all(
+        isinstance(key, str) and key and isinstance(label, str) for key, label in labels.items()
+    ):
+        raise InputError(
+            f'labels must be a dict of text, such as {{"amount": "Loan size"}}; got {labels!r:.80}.'
+        )
+    return dict(labels)

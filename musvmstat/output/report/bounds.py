@@ -1,0 +1,104 @@
+"""Sun's generalization bounds, and in plain words how little they may say."""
+
+from collections.abc import Iterator
+
+from musvmstat.core.errors import NotApplicableError
+from musvmstat.inference.bounds import Bounds, explain_bounds
+from musvmstat.output import numbers
+from musvmstat.output.content import (
+    Block,
+    Figure,
+    Formula,
+    Items,
+    Note,
+    Table,
+    Text,
+    markup,
+    paragraph,
+)
+from musvmstat.output.naming import Names
+from musvmstat.output.plots.bounds import draw_bounds
+from musvmstat.output.report.evidence import Evidence
+
+_COLUMNS = ["ramp_loss", "complexity", "confidence", "loss_bound", "utility_bound"]
+
+
+def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
+    study = names.study
+    try:
+        found = explain_bounds(study)
+    except NotApplicableError:
+        if study.call.function == "musvm":
+            kind = "a blend of regional rules" if study.is_localized else "an anchored rule"
+            yield paragraph(
+                "Sun's generalization bounds do not cover {kind}, so none is given. The "
+                "out-of-sample intervals above do apply.",
+                kind=kind,
+            )
+        return
+    yield paragraph(
+        "Sun (2024) bounds what the rule will lose a row on new data, compared with always "
+        "deciding rightly. With probability {level},",
+        level=numbers.percent(1 - found.delta),
+    )
+    yield Formula(r"\text{mean loss} \le \text{ramp loss} + \text{complexity} + \text{confidence}.")
+    yield paragraph(
+        "The ramp loss is the loss in the sample, counting near misses in part. The other two "
+        "terms allow for overfitting and for chance. Theorem 4 is for a rule and margin fixed in "
+        "advance; Proposition 5 allows a searched margin, and Corollary 6 adds tuning to each."
+    )
+    yield _verdict(found)
+    yield _table(found, evidence)
+    caption = "A bound says something only if it lies to the left of the shaded area."
+    yield Figure(draw_bounds(found), caption)
+    yield from _guarantees(found)
+
+
+def _verdict(found: Bounds) -> Note:
+    least, vacuous = float(found.table["loss_bound"].min()), found.table["vacuous"]
+    if vacuous.all():
+        template = (
+            "**These bounds are vacuous.** The smallest allows a loss of {least} a row, yet no "
+            "rule at all could lose more than {largest}, the largest loss in the sample. That is "
+            "usual at real sample sizes, and is no evidence against the rule."
+        )
+    elif least >= found.constant_loss:
+        template = (
+            "**These bounds are too weak to show a gain.** The smallest allows a loss of {least} a "
+            "row, while the better constant action loses only {constant}."
+        )
+    else:
+        template = (
+            "The smallest bound allows a loss of {least} a row, less than the {constant} that the "
+            "better constant action loses in the sample."
+        )
+    values = {"least": least, "largest": found.largest_loss, "constant": found.constant_loss}
+    return Note(markup(template, **values), warning=least >= found.constant_loss)
+
+
+def _table(found: Bounds, evidence: Evidence) -> Table:
+    rows: list[list[Text]] = []
+    for name, row in found.table.iterrows():
+        flags = ["yes" if row[flag] else "no" for flag in ("vacuous", "guaranteed")]
+        rows.append([str(name), *(numbers.number(row[column]) for column in _COLUMNS), *flags])
+    note = "*Utility at least* is the lower bound on mean utility that follows from each."
+    if evidence.assessment is not None:
+        lower = evidence.assessment.table.loc["mean_utility", "lower"]
+        rows.append(["Out of sample", "", "", "", "", numbers.number(lower), "", ""])
+        note += " The last row is the lower end of the 95% interval above, a large-sample result."
+    header = ["", "Ramp loss", "Complexity", "Confidence", "Loss at most", "Utility at least"]
+    return Table(
+        [*header, "Vacuous", "Guarantee"], rows, "lrrrrrcc", caption="Bounds", note=markup(note)
+    )
+
+
+def _guarantees(found: Bounds) -> Iterator[Block]:
+    reasons = list(found.reasons)
+    if found.tuning_reason:
+        reasons.append(f"for Theorem 4 and Proposition 5, {found.tuning_reason}")
+    if reasons:
+        yield paragraph(
+            "The theorems need limits that were fixed before the sample was seen, which "
+            "`bounds()` lets you declare. As computed here they are **not a guarantee**, because:"
+        )
+        yield Items([f"{reason};" for reason in reasons[:-1]] + [f"{reasons[-1]}."])

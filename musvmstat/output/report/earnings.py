@@ -1,0 +1,70 @@
+"""What the rule earns on rows that it has not seen."""
+
+from collections.abc import Iterator
+
+from musvmstat.inference.assessment import Assessment
+from musvmstat.output import comparison, measures, numbers
+from musvmstat.output.content import Block, Figure, Note, Section, Table, markup, paragraph
+from musvmstat.output.naming import Names
+from musvmstat.output.report.evidence import Evidence
+from musvmstat.output.summary.earnings import better_constant_name, cross_validated
+
+_COLUMNS = ["estimate", "se", "lower", "upper"]
+
+
+def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
+    if evidence.assessment is None:
+        yield Note(f"There is no out-of-sample interval. {evidence.obstacle}", warning=True)
+    else:
+        yield from _intervals(names, evidence.assessment, evidence.is_holdout)
+    rivals = "a logit on the same terms, and the rules that" if _has_logit(names) else "rules that"
+    yield paragraph(
+        f"Cross-validation sets the rule beside {rivals} ignore the covariates. Each lead is "
+        "paired row by row; one of less than two standard errors may well be noise."
+    )
+    pointer = "The intervals above have no such bias." if evidence.assessment else ""
+    yield from cross_validated(names, pointer)
+    if (compared := evidence.compared) is not None:
+        figure = Figure(comparison.plot(compared), comparison.caption(compared))
+        yield Section("Compared with other rules", [*comparison.blocks(compared), figure])
+
+
+def _has_logit(names: Names) -> bool:
+    return names.study.is_decision and not measures.is_plain_logit(names.study)
+
+
+def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Block]:
+    study = names.study
+    scope = (
+        "The intervals are for this very rule, on rows like those."
+        if is_holdout
+        else "The intervals are for the average of those refitted rules, which saw fewer rows than "
+        "the final one, so they tend to understate it."
+    )
+    yield paragraph(
+        "These are the figures to rely on, since no row was scored by a rule that had seen it. "
+        "{method} {scope}",
+        method=found.method,
+        scope=scope,
+    )
+    table, sign = found.table[_COLUMNS].to_numpy(copy=True), 1 if study.is_decision else -1
+    if sign < 0:
+        table[0] = table[0, [0, 1, 3, 2]] * [-1, 1, -1, -1]
+    cells = numbers.column(table.ravel())
+    what = "utility" if study.is_decision else "pinball loss"
+    yield Table(
+        ["", "Estimate", "s.e.", "Lower", "Upper"],
+        [
+            [f"Mean {what}", *cells[:4]],
+            [("Gain over ", better_constant_name(names, found)), *cells[4:]],
+        ],
+        groups=[("", 3), ("95% interval", 2)],
+        caption="Out of sample, a row",
+        note=markup(
+            "The rule is worth using if the gain's interval lies above 0. In sample, which "
+            "flatters any rule, the mean {what} is {value}.",
+            what=what,
+            value=sign * measures.in_sample_payoff(study, study.scores),
+        ),
+    )
+    yield from (Note(*caveat) for caveat in found.caveats)

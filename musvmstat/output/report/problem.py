@@ -1,0 +1,92 @@
+"""The problem that the rule solves, and the rows that it learnt from."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from musvmstat.core.sample import losses
+from musvmstat.core.targets import Quantile
+from musvmstat.output import numbers
+from musvmstat.output.content import (
+    Block,
+    Facts,
+    Figure,
+    Formula,
+    Span,
+    Table,
+    Text,
+    markup,
+    paragraph,
+)
+from musvmstat.output.naming import Names
+from musvmstat.output.plots.scores import cutoffs
+from musvmstat.output.summary import facts
+from musvmstat.utility import describe
+
+_SAME_CUTOFF = 1e-9
+
+
+def blocks(names: Names) -> Iterator[Block]:
+    study, target = names.study, names.study.spec.target
+    data = Facts([("Formula", Span("code", study.schema.formula)), *facts.about_data(names)])
+    if isinstance(target, Quantile):
+        yield paragraph(
+            "A prediction $f$ of {outcome} is judged by the pinball loss, whose mean is smallest "
+            "at the quantile of level $p$ = {level}. It grows only linearly, so outliers have "
+            "little pull.",
+            outcome=names.outcome,
+            level=target.level,
+        )
+        yield Formula(r"L(y, f) = \max\{p\,(y - f),\; (1 - p)(f - y)\}")
+        yield data
+        return
+    yield paragraph(
+        "Each row is one decision. Its payoff $U(a, y, x)$ depends on the action $a$, the outcome "
+        "$y$ and the covariates $x$. Read the table across for an action and down for an outcome."
+    )
+    yield _payoffs(names)
+    yield from _cutoff(names)
+    yield data
+
+
+def _payoffs(names: Names) -> Table:
+    study = names.study
+    assert study.schema.utility is not None
+    texts, table = describe(study.schema.utility).values(), study.sample.payoff_table
+    means = np.average(table, axis=0, weights=study.sample.weights)
+    cells: list[Text] = []
+    for text, mean, spread in zip(texts, means, np.ptp(table, axis=0), strict=True):
+        average = markup(" (mean {mean})", mean=float(mean)) if spread else ""
+        cells.append((Span("code", names.term(text)), average))
+    rows = [[names.action_text(1), *cells[:2]], [names.action_text(-1), *cells[2:]]]
+    header = ["Action", f"If {names.event(1)}", f"If {names.event(-1)}"]
+    return Table(header, rows, "lll", caption="Payoffs")
+
+
+def _cutoff(names: Names) -> Iterator[Block]:
+    sample = names.study.sample
+    rows = (sample.weights > 0) & (sample.dominant == 0)
+    c, stakes = sample.cutoff[rows], np.add(*losses(sample.payoff_table))[rows]
+    varies = np.ptp(c) > _SAME_CUTOFF
+    yield paragraph(
+        "Choosing {action} pays more on average where the probability of {event} exceeds the "
+        "break-even *cutoff* $c(x)$, which "
+        + ("runs from {low} to {high}" if varies else "is {low}")
+        + " here. The *stake*, the sum of the losses from the two mistakes, "
+        + ("runs from {least} to {most}." if np.ptp(stakes) > 1e-9 * stakes.max() else "is {most}.")
+        + " Where an action is *dominant*, it is best under both outcomes and is simply taken."
+        * bool(sample.dominant.any()),
+        action=names.action_text(1),
+        event=names.event(1),
+        low=numbers.number(c.min(), 2),
+        high=numbers.number(c.max(), 2),
+        least=numbers.number(stakes.min(), 3),
+        most=numbers.number(stakes.max(), 3),
+    )
+    if varies:
+        caption = markup(
+            "The cutoffs of the sample's rows. A row further to the right needs a higher "
+            "probability before {action} pays.",
+            action=names.action_text(1),
+        )
+        yield Figure(cutoffs(names), caption)

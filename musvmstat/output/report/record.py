@@ -1,0 +1,37 @@
+"""The call, versions and seed behind a fit, and the papers behind its method."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from musvmstat.core.functions import UserFunction
+from musvmstat.output.content import Block, Code, Facts, Text, markup, paragraph
+from musvmstat.training.study import Study
+
+_LONGEST_GRID = 30
+_SUN = "Yixiao Sun, *Support Vector Decision Making* (UC San Diego, 2024)"
+_DUMPERT = (
+    "Florian Dumpert, *Universal Consistency and Robustness of Localized Support Vector Machines*"
+)
+
+
+def blocks(study: Study) -> Iterator[Block]:
+    call = study.call
+    others = [name for name in call.explicit if name not in ("formula", "n_jobs", "progress")]
+    arguments = [repr(study.schema.formula), "data"]
+    arguments += [f"{name}={_written(call.arguments[name])}" for name in others]
+    yield paragraph("This call makes the same fit from the same data, on any number of cores.")
+    yield Code("\n".join([f"{call.function}(", *(f"    {line}," for line in arguments), ")"]))
+    versions = ", ".join(f"{name} {version}" for name, version in call.versions.items())
+    facts: list[tuple[Text, Text]] = [("Seed", str(study.spec.seed)), ("Versions", versions)]
+    sources = [_SUN] * study.is_decision + [_DUMPERT] * (
+        study.is_localized or not study.is_decision
+    )
+    yield Facts([*facts, ("Method", markup("; ".join(sources)))])
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, UserFunction):
+        return value.name
+    if isinstance(value, tuple) and len(value) > _LONGEST_GRID:
+        return f"<{len(value):,} values from {value[0]!r} to {value[-1]!r}>"
+    return repr(value)

@@ -1,0 +1,112 @@
+"""The training rows as the rule sees them: their scores, and which of them support it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.output import measures, numbers
+from musvmstat.output.content import Block, Figure, Table, Text, joined, markup, paragraph
+from musvmstat.output.naming import Names, level_name
+from musvmstat.output.plots.scores import margin
+from musvmstat.output.views.predictions import pred_table
+from musvmstat.output.views.support import support_vectors
+
+_LISTED = 10
+_POSITIONS = ("on margin", "inside margin", "misclassified")
+_LONGEST_ROW_LABEL = 40
+
+
+def distribution(names: Names) -> Iterator[Block]:
+    study = names.study
+    if not study.is_decision:
+        yield paragraph(
+            "If the fit is right, the share of residuals at or below 0 is close to the quantile's "
+            "level. In this sample it is {share}.",
+            share=numbers.percent(measures.share(study, study.sample.y <= study.scores), 1),
+        )
+        yield Figure(margin(names), "The residuals. The outermost bars take in any outliers.")
+        return
+    margins = measures.margins(study)
+    yield paragraph(
+        "A rule that separates the outcomes puts the upper histogram to the right of 0 and the "
+        "lower one to the left."
+        + " The fit is charged for each row that falls short of its own dashed margin, and the "
+        "further short, the more." * bool(margins)
+    )
+    caption = [
+        f"Scores in the sample: {names.event(1)} above the axis, {names.event(-1)} below.",
+        "The outermost bars take in any outliers.",
+        "Rows with a dominant action are left out." * bool(study.sample.dominant.any()),
+    ]
+    yield Figure(margin(names), joined(" ", caption))
+    yield _decisions(names)
+
+
+def _decisions(names: Names) -> Table:
+    study, sample = names.study, names.study.sample
+    counts, actions = pred_table(study, None).to_numpy(), measures.predictions(study)
+    lost = sample.psi * (actions != sample.y)
+    costs = numbers.column(measures.share(study, lost * (sample.y == y)) for y in (1, -1))
+    rows = [
+        [names.event(y), f"{counts[int(y > 0), 1]:,}", f"{counts[int(y > 0), 0]:,}", cost]
+        for y, cost in zip((1, -1), costs, strict=True)
+    ]
+    return Table(
+        ["Outcome", names.action_text(1), names.action_text(-1), "Cost of mistakes"],
+        rows,
+        groups=[("", 1), ("Rows given", 2), ("", 1)],
+        caption="Decisions in the sample",
+        note="The cost is averaged over all rows. A good rule makes many cheap mistakes if that "
+        "avoids a few costly ones.",
+    )
+
+
+def support(names: Names) -> Iterator[Block]:
+    study = names.study
+    if not (measures.is_machine(study) and study.is_decision):
+        return
+    table = support_vectors(study)
+    if not len(table):
+        yield paragraph("There are none, since no correction was fitted.")
+        return
+    yield paragraph(
+        "The support vectors are the rows on their margin or short of it. They alone determine "
+        r"the rule. Each has a multiplier $\lambda_i$, its weight in the rule, which is capped by "
+        "its $w_i$: no row can pull harder than its cost allows."
+        + " A row in several regions is counted in each."
+        * study.is_localized
+    )
+    yield _counts(names, table)
+    yield _heaviest(names, table)
+
+
+def _counts(names: Names, table: pd.DataFrame) -> Table:
+    outcome, position = table["outcome"].to_numpy(), table["position"].to_numpy()
+    rows = []
+    for y in (1, -1):
+        counts = [int(((outcome == y) & (position == kind)).sum()) for kind in _POSITIONS]
+        rows.append([names.event(y), *(f"{count:,}" for count in (*counts, sum(counts)))])
+    header = ["Outcome", *(kind.capitalize() for kind in _POSITIONS), "All"]
+    return Table(header, rows, caption="Support vectors by position")
+
+
+def _heaviest(names: Names, table: pd.DataFrame) -> Table:
+    top = table.iloc[np.argsort(-table["multiplier"].to_numpy(), kind="stable")[:_LISTED]]
+    levels = names.study.schema.levels
+    columns: list[tuple[Text, list[str]]] = [
+        ("Row", [level_name(label)[:_LONGEST_ROW_LABEL] for label in top.index]),
+        (names.outcome, [level_name(levels[int(y > 0)]) for y in top["outcome"]]),
+        ("Position", list(top["position"])),
+        ("Score", numbers.column(top["score"], 3)),
+        ("Loss if wrong", numbers.column(top["loss_if_wrong"])),
+        (markup(r"$\lambda_i$"), numbers.column(top["multiplier"], 3)),
+    ]
+    header, cells = zip(*columns, strict=True)
+    return Table(
+        header,
+        list(zip(*cells, strict=True)),
+        "lllrrr",
+        caption=f"The {len(top)} with the largest multipliers",
+        note="These rows pull hardest on the rule, so check them first for errors in the data.",
+    )

@@ -1,0 +1,62 @@
+"""How the tuning parameters were chosen."""
+
+from collections.abc import Iterator
+
+from musvmstat.output import measures
+from musvmstat.output.content import Block, Figure, Text, joined, markup, paragraph
+from musvmstat.output.naming import Names
+from musvmstat.output.plots import grid
+from musvmstat.output.plots.path import has_path, path
+from musvmstat.output.plots.search import search
+from musvmstat.output.summary import facts, notes, tables
+from musvmstat.output.views.coefficients import has_params
+from musvmstat.training.study import Study
+
+
+def blocks(names: Names) -> Iterator[Block]:
+    study = names.study
+    if study.model.learnt.penalties is not None:
+        yield paragraph(
+            "A higher degree always fits the sample at least as well. Su's penalty simulates how "
+            "much of that fit chance alone could give, and the largest difference wins."
+        )
+        yield from tables.penalties(study)
+        yield Figure(search(names), "In-sample utility by degree, before and after the penalty.")
+    if study.tuning is None:
+        return
+    yield paragraph(
+        "Each candidate was fitted on part of the sample and scored on rows held out from it. "
+        "The choice was {choice}.",
+        choice=facts.tuning(study),
+    )
+    if grid.varied(study.tuning):
+        yield Figure(search(names), _search_caption(study, len(grid.varied(study.tuning))))
+    yield from notes.edges(study)
+    if has_path(study):
+        yield Figure(path(names), _path_caption(study))
+
+
+def _search_caption(study: Study, parameters: int) -> Text:
+    if parameters > 1:
+        return (
+            "Each cell is a candidate, and darker is better. A broad dark area means that the "
+            "exact choice matters little."
+        )
+    reading = (
+        f"Each point is a candidate, and {'higher' if study.is_decision else 'lower'} is better. "
+        "Where the curve is flat, the exact choice matters little."
+    )
+    counts = "The counts along the top are support vectors in a fit to all rows."
+    return joined(" ", [reading, counts * measures.is_machine(study)])
+
+
+def _path_caption(study: Study) -> Text:
+    if has_params(study):
+        return markup(
+            r"The coefficients along the path of $\mu$, each times its term's standard deviation. "
+            "Read from right to left: a term that rises early matters even under a heavy penalty."
+        )
+    return markup(
+        r"The fit along the path of $\mu$. The gap between the curves is overfitting, which grows "
+        "as the penalty is relaxed toward the left."
+    )
