@@ -34,7 +34,6 @@ CLASSES: dict[str, type] = {
     "Decision": targets.Decision,
     "Quantile": targets.Quantile,
     "Machine": machine.Machine,
-    "Scales": machine.Scales,
     "Likelihood": likelihood.Likelihood,
     "MaxUtility": max_utility.MaxUtility,
     "Anchored": anchored.Anchored,
