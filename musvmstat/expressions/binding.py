@@ -27,7 +27,7 @@ _CONSTANTS = {
         ("", "pi"), ("", "Inf"), ("np.", "pi"), ("np.", "e"), ("np.", "inf"),
         ("math.", "pi"), ("math.", "e"), ("math.", "inf"),
     ]},
-    **{name: name for name in CONTRASTS},
+    **{written: name for name in CONTRASTS for written in (name, f"contr.{name.lower()}")},
     "T": True, "F": False, "None": None, "NULL": None, "float": "float", "int": "int",
 }  # fmt: skip
 # `from math import log` or sklearn's `scale` must not replace ours; the user's own `def` does.
@@ -182,7 +182,7 @@ class _Resolver:
         elif is_name and not self.scope.has(name):
             if name in _CONSTANTS:
                 return _CONSTANTS[name]
-            raise no_such_column(name, self.columns, ", and no variable has that name")
+            raise no_such_column(name, self.columns, ", and no constant has that name")
         else:
             try:
                 live = self._live(node)

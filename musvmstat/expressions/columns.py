@@ -145,11 +145,15 @@ def is_categorical(value: Any) -> bool:
 
 def plain_values(value: Any) -> Any:
     """A Categorical column as its values, on which arithmetic and `.map` behave as expected."""
-    return value.astype(value.cat.categories.dtype) if is_categorical(value) else value
+    return (
+        value.astype(value.cat.categories.infer_objects().dtype) if is_categorical(value) else value
+    )
 
 
 def plain_level(level: Any) -> Any:
     """A level as a bool, int, float or str."""
+    if type(level) is str:
+        return level
     level = level.item() if isinstance(level, np.number | np.bool_ | np.str_) else level
     if isinstance(level, float) and level.is_integer():
         return int(level)
@@ -166,7 +170,8 @@ def numeric_share(column: pd.Series) -> float:
 def odd_texts(column: pd.Series) -> str:
     texts = pd.Series(np.asarray(column.dropna().unique(), object))
     odd = texts[pd.to_numeric(texts, errors="coerce").isna()]
-    return listing(odd if len(odd) else texts)
+    codes = [text for text in texts if _LEADING_ZERO.fullmatch(str(text))]
+    return listing(odd if len(odd) else codes or texts)
 
 
 def not_numbers(column: pd.Series) -> str:

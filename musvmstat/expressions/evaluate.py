@@ -5,6 +5,7 @@ would silently get different features. So whatever is computed across rows (a me
 knots) is kept in `state` on first use, and the user's own functions are tested for it.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
@@ -73,7 +74,9 @@ class Evaluator:
             return function(*args)
         except Exception as error:
             ours = isinstance(error, InputError)
-            reason = error if ours else f"{type(error).__name__}: {error}"
+            reason = str(error) if ours else f"{type(error).__name__}: {error}"
+            if node.kind != "user":  # a wrong argument, reported without our private names
+                reason = re.sub(r"^TypeError: [\w.<>]+\(\) ", "it ", reason)
             raise InputError(f"Cannot evaluate {node.text}: {reason}") from (
                 None if ours else error
             )

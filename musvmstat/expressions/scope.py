@@ -13,8 +13,7 @@ import pandas as pd
 
 from musvmstat.core.errors import InputError, user_frame
 from musvmstat.core.functions import UserFunction
-
-MAX_CONSTANT_VALUES = 10_000
+from musvmstat.core.limits import MAX_CONSTANT_VALUES
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Node:
     args: tuple["Node", ...] = ()
     keywords: tuple[str, ...] = ()  # the names of the last arguments
     text: str = field(default="", compare=False)
+    height: int = field(default=0, compare=False)
 
     def walk(self) -> Iterator["Node"]:
         """Every node, arguments before what is applied to them."""
@@ -121,8 +122,8 @@ class Parser:
         pointer = " " * (token.start - first) + "^"
         return InputError(f"Expected {wanted} but found {found}.{advice}\n  {shown}\n  {pointer}")
 
-    def check_depth(self, extra: int = 0) -> None:
-        if self.depth + extra > MAX_NESTING:
+    def check_depth(self, depth: int) -> None:
+        if depth > MAX_NESTING:
             raise InputError(
                 f"The expression that starts {self.text[:30]!r} is nested more than "
                 f"{MAX_NESTING} levels deep, which is the limit. Compute it as a column instead."
@@ -131,7 +132,7 @@ class Parser:
     @contextmanager
     def nested(self) -> Iterator[None]:
         self.depth += 1
-        self.check_depth()
+        self.check_depth(self.depth)
         yield
         self.depth -= 1
 
@@ -139,7 +140,8 @@ class Parser:
         self, start: int, kind: str, value: Any, *args: Node, keywords: tuple[str, ...] = ()
     ) -> Node:
         text = self.text[start : self.tokens[self.position - 1].end]
-        return Node(kind, value, args, keywords, text)
+        self.check_depth(height := max((arg.height + 1 for arg in args), default=0))
+        return Node(kind, value, args, keywords, text, height)
 
     def expression(self) -> Node:
         start, tree = self.peek().start, self._chain(OR)
@@ -189,9 +191,8 @@ class Parser:
 
     def atom(self) -> Node:
         """A name, literal, call or bracket, with any methods and subscripts that follow it."""
-        start, tree, links = self.peek().start, self._primary(), 0
+        start, tree = self.peek().start, self._primary()
         while self.peek().text in (".", "["):
-            self.check_depth(links := links + 1)
             if self.accept("["):
                 key = self.expression()
                 self.expect("]")

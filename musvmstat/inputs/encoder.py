@@ -14,7 +14,7 @@ from patsy.redundancy import pick_contrasts_for_term
 
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
-from musvmstat.core.limits import check_design_size
+from musvmstat.core.limits import MAX_FACTORS_IN_TERM, MAX_MAGNITUDE, check_design_size
 from musvmstat.core.sample import Sample
 from musvmstat.expressions.columns import first_rows
 from musvmstat.expressions.evaluate import Evaluator
@@ -26,9 +26,6 @@ from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 from musvmstat.inputs.variables import Variable, row_values
-
-# Choosing contrasts takes time exponential in the factors of one term.
-MAX_FACTORS_IN_TERM = 8
 
 # Adjacent columns: the product of (a variable's position, whether all its levels are kept).
 Block = tuple[tuple[int, bool], ...]
@@ -93,7 +90,7 @@ class Encoder:
         evaluator = Evaluator(frame, self.state, learning=False, functions=FORMULA_FUNCTIONS)
         values = [variable.evaluate(evaluator) for variable in self.variables]
         X = np.empty((len(frame), len(self.names)))
-        # Blocks of rows keep the products small, and the strided writes in cache.
+        # Blocks of rows keep the products small; narrow ones keep the strided writes in cache.
         for rows in row_blocks(len(X), 32 * X.shape[1] if X.shape[1] < 100 else X.shape[1]):
             start = 0
             for block in self.blocks:
@@ -116,13 +113,12 @@ class Encoder:
         return X
 
     def _check_size(self, X: Array, index: pd.Index) -> None:
-        """Squares must not overflow."""
-        if not (X.min(initial=0) > -1e150 and X.max(initial=0) < 1e150):
-            huge = ~(np.abs(X) < 1e150)
+        if not (X.min(initial=0) > -MAX_MAGNITUDE and X.max(initial=0) < MAX_MAGNITUDE):
+            huge = ~(np.abs(X) < MAX_MAGNITUDE)
             column = int(huge.any(axis=0).argmax())
             raise InputError(
-                f"{self.names[column]} is beyond 1e150 in {first_rows(index, huge[:, column])}, "
-                "too large to compute with. Rescale it, or correct those values."
+                f"{self.names[column]} is beyond {MAX_MAGNITUDE:g} in "
+                f"{first_rows(index, huge[:, column])}. Rescale it, or correct those values."
             )
 
 

@@ -152,7 +152,7 @@ class _FormulaParser(Parser):
             name = ":".join(texts[i] for i in sorted(next(iter(part.terms))))
             warn(
                 f"'- {name}' changes nothing, since no such term comes before it in the formula. "
-                f"To subtract, write I(x - {name})."
+                "For arithmetic, wrap the difference in I()."
             )
 
     def _product(self) -> _Terms:

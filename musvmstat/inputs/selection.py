@@ -8,6 +8,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_MAGNITUDE
 from musvmstat.expressions.binding import Expression, no_such_column
 from musvmstat.expressions.columns import ColumnType, clean, first_rows, not_numbers, raw_column
 from musvmstat.expressions.evaluate import Evaluator
@@ -46,11 +47,12 @@ class Selection:
             weights = np.array(evaluator.numbers(self.weighting.tree))
         else:
             evaluator.check_finite("weights", weights := self.weighting)
-        if (negative := weights < 0).any():
-            raise InputError(
-                f"The weights are negative in {first_rows(self.frame.index, negative)}. "
-                "A sampling weight must be zero or more."
-            )
+        for fault, rows in (("negative", weights < 0), ("too large", weights >= MAX_MAGNITUDE)):
+            if rows.any():
+                raise InputError(
+                    f"The weights are {fault} in {first_rows(self.frame.index, rows)}. "
+                    f"A sampling weight must be zero or more, and below {MAX_MAGNITUDE:g}."
+                )
         if not weights.any():
             raise InputError("The weights are zero in every complete row; some must be positive.")
         return weights

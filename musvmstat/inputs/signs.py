@@ -1,9 +1,11 @@
 """Refusing payoffs that cannot be what the user meant (Sun's Assumption 1)."""
 
+import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.core.limits import MAX_MAGNITUDE
 from musvmstat.core.sample import dominant_action, losses
 from musvmstat.expressions.columns import first_rows, listing
 
@@ -14,6 +16,12 @@ _SIGNS = (
 
 
 def check_signs(payoffs: Array, index: pd.Index, counted: Array) -> None:
+    if not np.abs(payoffs).max(initial=0) < MAX_MAGNITUDE:
+        huge = np.abs(payoffs).max(axis=1) >= MAX_MAGNITUDE
+        raise InputError(
+            f"A payoff is beyond {MAX_MAGNITUDE:g} in {first_rows(index, huge)}, too large to "
+            "compute with. Rescale the payoffs, or correct those rows."
+        )
     psi_positive, psi_negative = losses(payoffs)
     if (backward := (psi_positive < 0) & (psi_negative < 0) & counted).any():
         raise InputError(

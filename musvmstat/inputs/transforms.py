@@ -13,7 +13,7 @@ import patsy
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
-from musvmstat.core.limits import check_design_size
+from musvmstat.core.limits import MAX_BASIS_DEGREE, check_design_size
 from musvmstat.expressions.binding import CONTRASTS
 from musvmstat.expressions.columns import listing, unseen_levels
 from musvmstat.expressions.functions import FUNCTIONS, Learnt, number
@@ -21,8 +21,6 @@ from musvmstat.inputs.levels import (
     as_categorical,
     find_level,
 )
-
-MAX_DEGREE = 50
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def _column(x: Any) -> Array:
 
 def _learn_poly(x: Any, degree: Any = 1, raw: bool = False) -> tuple[Any, ...]:
     """The three-term recurrence of R's orthonormal polynomials."""
-    x, degree = _column(x), _whole(degree, "degree", 1, MAX_DEGREE)
+    x, degree = _column(x), _whole(degree, "degree", 1, MAX_BASIS_DEGREE)
     check_design_size(len(x), degree, "it")
     if raw:
         return (degree,)
@@ -88,7 +86,7 @@ def _learn_poly(x: Any, degree: Any = 1, raw: bool = False) -> tuple[Any, ...]:
 
 
 def _poly(state: tuple[Any, ...], x: Any, *args: Any, **options: Any) -> pd.DataFrame:
-    x, degrees = _column(x), range(1, _whole(state[0], "degree", 1, MAX_DEGREE) + 1)
+    x, degrees = _column(x), range(1, _whole(state[0], "degree", 1, MAX_BASIS_DEGREE) + 1)
     if len(state) == 1:
         return pd.DataFrame({k: x**k for k in degrees})
     _, centre, alpha, norm = state
@@ -117,7 +115,7 @@ def _knots(x: Array, count: int, given: Any, lower: Any, upper: Any) -> Array:
 def _splines(knots: Array, degree: int) -> Any:
     from scipy.interpolate import BSpline
 
-    padded = np.pad(knots, _whole(degree, "degree", 0, MAX_DEGREE), mode="edge")
+    padded = np.pad(knots, _whole(degree, "degree", 0, MAX_BASIS_DEGREE), mode="edge")
     return BSpline(padded, np.eye(len(knots) + degree - 1), degree)
 
 
@@ -133,7 +131,10 @@ def _learn_bs(
     intercept: bool = False,
     Boundary_knots: Any = None,
 ) -> tuple[Any, ...]:
-    degree, whole = _whole(degree, "degree", 0, MAX_DEGREE), bool(include_intercept or intercept)
+    degree, whole = (
+        _whole(degree, "degree", 0, MAX_BASIS_DEGREE),
+        bool(include_intercept or intercept),
+    )
     count = 0 if df is None else _whole(df, "df", degree + whole) - degree - whole
     ends = (lower_bound, upper_bound) if Boundary_knots is None else Boundary_knots
     return _knots(_column(x), count, knots, *ends), degree, whole
@@ -185,7 +186,7 @@ def _regression_spline(function: Any, cyclic: bool) -> Learnt:
         constraints: Any = None,
     ) -> tuple[Any, ...]:
         x, spare = _column(x), 2 - cyclic - (constraints is not None)
-        count = 0 if knots is not None else _whole(df, "df", max(1, spare)) - spare
+        count = 0 if knots is not None else _whole(df, "df", spare + 1) - spare
         check_design_size(len(x), count, "it")
         knots = _knots(np.unique(x), count, knots, lower_bound, upper_bound)
         knots = knots if len(knots) > 2 else np.linspace(knots[0], knots[1], 3)

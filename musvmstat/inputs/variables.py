@@ -88,9 +88,10 @@ def row_values(expression: Expression, evaluator: Evaluator) -> pd.Series | pd.D
         return value
     if isinstance(value, np.ndarray | tuple | dict) and not expression.reads:
         raise not_a_column(expression.label, len(value))
+    found = "a list" if isinstance(value, tuple | dict) else repr(value)
     raise InputError(
         f"'{expression.label}' is not a column of the data, and does not give a value for each "
-        f"row: it is {value!r:.60}."
+        f"row: it is {found:.60}."
     )
 
 
