@@ -37,17 +37,19 @@ def assess(
     earlier: Iterable[Caveat] = (),
 ) -> Assessment:
     notes = [*earlier, *caveats.few_units(rule.sample)]
+    named = zip(constant_names(study), constants, strict=True)
+    name, better = max(named, key=lambda entry: entry[1].mean)
     uncovered = departures(rule.sample)
     finite_sample = psi_max is not None and not uncovered
     if psi_max is not None and finite_sample:
         gain = intervals.certain_gain(rule, constants, level, psi_max, study.spec.seed)
-        errors = caveats.few_errors(rule, "The interval for mean_utility", "The gain's holds.")
+        errors = caveats.few_errors(rule, better, "The large-sample interval", "The gain's holds.")
         notes += [note._replace(warning=False) for note in errors]
         method += " The gain's interval is a betting bound, which holds in finite samples."
     else:
         gain = intervals.gain(rule, constants, level)
         advice = "Score more rows" + ("." if uncovered else ", or use evaluate(psi_max=).")
-        notes += caveats.few_errors(rule, "The interval", advice)
+        notes += caveats.few_errors(rule, better, "The interval", advice)
     if psi_max is not None and uncovered:
         notes.append(
             Caveat(
@@ -55,8 +57,6 @@ def assess(
                 "not used: the gain has the usual large-sample interval, which allows for them."
             )
         )
-    named = zip(constant_names(study), constants, strict=True)
-    name, better = max(named, key=lambda entry: entry[1].mean)
     if not finite_sample:
         notes += caveats.few_disagreements(rule, better, f'The rule and "{name}"')
     table = pd.DataFrame(

@@ -14,7 +14,7 @@ from musvmstat.inference.intervals import FEW_DISAGREEMENTS, disagreements
 from musvmstat.inference.scored import Scored
 from musvmstat.training.study import Study
 
-FEW_COSTLY_ERRORS = 15
+FEW_COSTLY_ERRORS = 10
 FEW_UNITS = 10
 _CHANCE_REPEATS = 10
 
@@ -34,22 +34,30 @@ def announce(table: pd.DataFrame, caveats: Iterable[Caveat]) -> pd.DataFrame:
     return table
 
 
-def costly_errors(rule: Scored) -> float:
-    """How many errors of a costly size would give the spread of the losses that were seen.
+def costly_errors(rule: Scored, constant: Scored) -> float:
+    """How many costly errors the mean, or else the gain over a constant rule, rests on.
 
     "Costly" is read from what each action taken could have lost, so that an error counts against
     the interval even if it never happened. With equal losses this is the number of errors.
     """
     psi_positive, psi_negative = losses(rule.sample.payoff_table)
     at_risk = rule.share * np.maximum(np.where(rule.predictions > 0, psi_negative, psi_positive), 0)
+    wrong, differ = rule.predictions != rule.sample.y, disagreements(rule, constant)
+    count = _in_costly_units(at_risk, wrong)
+    if differ.sum() < FEW_DISAGREEMENTS:  # that interval does not lean on the errors seen
+        return count
+    return min(count, _in_costly_units(at_risk[differ], wrong[differ]))
+
+
+def _in_costly_units(at_risk: Array, wrong: Array) -> float:
+    """The number of errors of the size-biased mean stake that would give the same variance."""
     if not at_risk.any():
         return np.inf
-    at_risk /= at_risk.max()
-    costly = (at_risk**2).sum() / at_risk.sum()
-    return float((at_risk[rule.predictions != rule.sample.y] ** 2).sum() / costly**2)
+    stakes = at_risk / at_risk.max()
+    return float((stakes[wrong] ** 2).sum() * (stakes.sum() / (stakes @ stakes)) ** 2)
 
 
-def few_errors(rule: Scored, subject: str, advice: str) -> Iterator[Caveat]:
+def few_errors(rule: Scored, constant: Scored, subject: str, advice: str) -> Iterator[Caveat]:
     if not rule.is_decision:
         squares = (rule.share * (rule.payoffs - rule.mean)) ** 2
         if len(squares) > FEW_UNITS and squares.max() > squares.sum() / 2:
@@ -58,7 +66,7 @@ def few_errors(rule: Scored, subject: str, advice: str) -> Iterator[Caveat]:
                 "the pinball loss, whose mean may not exist. Differences between rules are "
                 "not affected by heavy tails in the outcome."
             )
-    elif round(count := costly_errors(rule)) < FEW_COSTLY_ERRORS:
+    elif round(count := costly_errors(rule, constant)) < FEW_COSTLY_ERRORS:
         yield Caveat(
             f"{subject} rests on a few costly errors (about {count:.0f} in {len(rule.sample):,} "
             f"rows), so it may be too narrow and too hopeful. {advice}"

@@ -152,5 +152,7 @@ def _interval_caveats(rules: dict[str, Scored], fits: list[str], baseline: str) 
         if name != baseline:
             yield from caveats.few_disagreements(rule, base, f'"{name}" and "{baseline}"')
     if base.is_decision:
-        name = min(fits, key=lambda name: caveats.costly_errors(rules[name]))
-        yield from caveats.few_errors(rules[name], f'The result for "{name}"', "Score more rows.")
+        constant = max((rules[name] for name in rules if name not in fits), key=lambda r: r.mean)
+        name = min(fits, key=lambda name: caveats.costly_errors(rules[name], constant))
+        subject = f'The result for "{name}"'
+        yield from caveats.few_errors(rules[name], constant, subject, "Score more rows.")

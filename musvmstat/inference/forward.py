@@ -129,7 +129,7 @@ def _run_step(task: tuple[int, Spec, Rows, Rows]) -> tuple[Array, Array]:
         sample = model.encoder.encode(ahead)
     except InputError as error:
         raise InputError(
-            f"Step {number} of forward validation, which trains on {len(past):,} rows, failed. "
+            f"Step {number} of forward validation, with {len(past):,} training rows, failed. "
             f"{error} A later start or a longer window gives it more rows."
         ) from None
     scores = model.rule.score(sample)

@@ -1,0 +1,22 @@
+"""A small lending problem with columns for weights, clusters and time."""
+
+import numpy as np
+import pandas as pd
+
+from musvmstat import Utility
+
+PROFIT = Utility(true_positive="1 + size", false_positive=-3)
+
+
+def draw(n, seed):
+    rng = np.random.default_rng(seed)
+    x, rows = rng.normal(size=n), np.arange(n)
+    columns = {"size": rng.random(n), "w": rng.uniform(1, 3, n), "firm": rows // 5, "t": rows}
+    return pd.DataFrame({"x": x, "y": x + rng.normal(size=n) > -0.4, **columns})
+
+
+OLD, NEW = draw(300, 1), draw(600, 2)
+
+
+def earned(actions, data=NEW):
+    return np.where(np.asarray(actions) > 0, np.where(data["y"], 1 + data["size"], -3), 0)

@@ -1,0 +1,186 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from musvmstat import MusvmWarning, Utility, logit, musvm, quantile_svm
+from musvmstat.inference import betting
+from musvmstat.inference.evaluate import assess_holdout
+from tests.inference.firms import NEW, OLD, PROFIT, draw, earned
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return musvm("y ~ x", OLD, PROFIT, mu=0.01)
+
+
+def test_independent_rows_give_the_t_interval(fit):
+    table, utility = fit.evaluate(NEW, level=0.9), earned(fit.predict(NEW))
+    assert table.index.tolist() == ["mean_utility", "gain"]
+    assert table.columns.tolist() == ["estimate", "se", "lower", "upper"]
+    interval = stats.ttest_1samp(utility, 0).confidence_interval(0.9)
+    expected = [utility.mean(), stats.sem(utility), *interval]
+    assert table.loc["mean_utility"].tolist() == pytest.approx(expected)
+
+
+def test_the_gain_is_over_the_better_constant():
+    even = Utility(true_positive="1 + size", false_positive=-1.5)
+    fit = logit("y ~ x", OLD, even)
+    approve = np.where(NEW["y"], 1 + NEW["size"], -1.5)
+    utility = approve * (fit.predict(NEW) > 0)
+    leads = [stats.ttest_rel(utility, constant) for constant in (0 * approve, approve)]
+    gain = fit.evaluate(NEW).loc["gain"]
+    assert gain["estimate"] == pytest.approx(utility.mean() - max(0, approve.mean()))
+    assert gain["lower"] == pytest.approx(min(t.confidence_interval(0.95).low for t in leads))
+    assert gain["upper"] == pytest.approx(min(t.confidence_interval(0.975).high for t in leads))
+
+
+def test_weights_and_clusters_match_statsmodels():
+    fit = logit("y ~ x", OLD, PROFIT, weights="w", cluster="firm")
+    peer = sm.WLS(earned(fit.predict(NEW)), np.ones(len(NEW)), NEW["w"]).fit(
+        cov_type="cluster", cov_kwds={"groups": NEW["firm"]}, use_t=True
+    )
+    expected = [peer.params[0], peer.bse[0], *peer.conf_int()[0]]
+    assert fit.evaluate(NEW).loc["mean_utility"].tolist() == pytest.approx(expected)
+
+
+def test_a_time_series_gets_the_cosine_error_in_any_row_order():
+    fit, T = logit("y ~ x", OLD, PROFIT, time="t"), len(NEW)
+    D, nu = earned(fit.predict(NEW)), int(0.4 * T ** (2 / 3))
+    waves = np.cos(np.pi * np.outer(np.arange(1, nu + 1), np.arange(T) + 0.5) / T)
+    se = math.sqrt(np.mean(2 / T * (waves @ D) ** 2) / T)
+    row = fit.evaluate(NEW.sample(frac=1, random_state=0)).loc["mean_utility"]
+    assert [row["se"], row["upper"]] == pytest.approx([se, D.mean() + stats.t.isf(0.025, nu) * se])
+
+
+def test_zero_weights_leave_rows_out(fit):
+    weighted = fit.evaluate(NEW, psi_max=3, weights=np.repeat([5.0, 0.0], [500, 100]))
+    pd.testing.assert_frame_equal(weighted, fit.evaluate(NEW[:500], psi_max=3))
+
+
+def ruined_by(Z, theta, delta):
+    """The gambler's game, one bet at a time."""
+    wealth, total, squares, v = 1.0, 0.5, 0.25, 0.25
+    for t, z in enumerate(Z, start=1):
+        bet = min(math.sqrt(2 * math.log(1 / delta) / (len(Z) * v)), 0.75 / theta)
+        wealth *= 1 + bet * (z - theta)
+        if wealth >= 1 / delta:
+            return True
+        total += z
+        squares += (z - total / (t + 1)) ** 2
+        v = squares / (t + 1)
+    return False
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=80), st.floats(0.01, 0.4))
+def test_the_betting_bound_is_where_the_gambler_stops_winning(Z, delta):
+    theta = (betting.lower_bound(7 * np.array(Z) - 2, -2, 5, delta) + 2) / 7
+    assert not ruined_by(Z, theta + 1e-8, delta)
+    assert theta < 2e-8 or ruined_by(Z, theta - 1e-8, delta)
+
+
+def test_the_betting_bound_errs_rarely_over_every_possible_sample():
+    samples = (np.arange(2**9)[:, None] >> np.arange(9)) & 1
+    lower = np.array([betting.lower_bound(1.0 * sample, 0, 1, 0.2) for sample in samples])
+    for p in np.linspace(0.02, 0.98, 49):
+        chance = np.where(samples, p, 1 - p).prod(axis=1)
+        assert chance[lower > p].sum() <= 0.2
+    assert lower.max() > 0.7
+
+
+def test_psi_max_changes_only_the_gains_interval_and_sorting_does_no_harm(fit):
+    usual = fit.evaluate(NEW)
+    for data in (NEW, NEW.sort_values("y", ascending=False)):
+        certain = fit.evaluate(data, psi_max=(2, 3))
+        assert certain.iloc[0].tolist() == pytest.approx(usual.iloc[0].tolist())
+        estimate, se, lower, upper = certain.loc["gain"]
+        assert estimate - 5 * se < lower < estimate - se < estimate + se < upper < estimate + 5 * se
+        assert upper - lower > usual.loc["gain", "upper"] - usual.loc["gain", "lower"]
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [({"weights": "w"}, "weights"), ({"cluster": "firm"}, "clusters"), ({"time": "t"}, "time")],
+)
+def test_the_betting_bound_says_what_it_does_not_cover(options, name):
+    fit = logit("y ~ x", OLD, PROFIT, **options)
+    with pytest.warns(MusvmWarning, match=f"does not cover .*{name}"):
+        table = fit.evaluate(NEW, psi_max=3)
+    pd.testing.assert_frame_equal(table, fit.evaluate(NEW))
+
+
+def test_costly_errors_that_never_happened_still_warn():
+    fit = logit("y ~ x", OLD, Utility(true_positive=1, false_positive=-50))
+    many = draw(8000, 4)  # so that cheap errors are plenty
+    lucky = many[many["y"] | (fit.predict(many) < 0)]
+    with pytest.warns(MusvmWarning, match=r"few costly errors \(about 0 in"):
+        assert fit.evaluate(lucky).loc["gain", "estimate"] > 0
+    assert fit.evaluate(lucky, psi_max=(1, 50)).loc["gain", "lower"] < 0
+
+
+def test_a_constant_rule_gets_no_zero_width_interval():
+    found = assess_holdout(logit("y ~ 1", OLD, PROFIT)._study, NEW)
+    assert found.table["estimate"].tolist() == [0, 0]
+    assert found.table["upper"].tolist() == pytest.approx(3 * np.log([40, 80]) / 600, rel=0.01)
+    assert found.constant == "always -1"
+    assert "agree on every row" in found.caveats[0].text
+
+
+@pytest.mark.parametrize(
+    ("options", "data", "message"),
+    [
+        ({}, OLD, "repeats rows"),
+        ({}, pd.concat([NEW, OLD[:100]], ignore_index=True), "repeats rows"),
+        ({}, NEW.assign(x=NEW["x"].mask(NEW["t"] < 7)), "7 of the 600"),
+        ({"cluster": "firm"}, NEW.assign(firm=NEW["t"] % 4), "Only 4 clusters"),
+        ({"cluster": "firm"}, NEW.assign(firm=1), "no standard error"),
+        ({"weights": OLD["w"].to_numpy()}, NEW, "weights were an array"),
+        ({"cluster": OLD["firm"].to_numpy()}, NEW, "clusters were an array"),
+    ],
+)
+def test_warnings(options, data, message):
+    with pytest.warns(MusvmWarning, match=message):
+        table = logit("y ~ x", OLD, PROFIT, **options).evaluate(data)
+    assert message in table.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2, 3])
+def test_chance_repeats_are_not_taken_for_training_rows(decimals):
+    fit = logit("y ~ x", OLD.round(decimals), PROFIT)
+    assert fit.evaluate(draw(5000, 3).round(decimals)).attrs["notes"] == []
+
+
+def test_a_quantile_is_scored_by_the_pinball_loss():
+    fit = quantile_svm("x ~ y", OLD, quantile=0.8, kernel="linear", mu=0.01)
+
+    def pinball(prediction):
+        e = NEW["x"] - prediction
+        return np.mean(e * (0.8 - (e < 0)))
+
+    own, flat = pinball(fit.predict(NEW)), pinball(np.sort(OLD["x"])[239])
+    assert fit.evaluate(NEW)["estimate"].tolist() == pytest.approx([-own, flat - own])
+    with pytest.warns(MusvmWarning, match="one row gives over half"):
+        fit.evaluate(NEW.assign(x=NEW["x"].mask(NEW["t"] == 0, 1e4)))
+    with pytest.raises(ValueError, match="quantile"):
+        fit.evaluate(NEW, psi_max=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"newdata": None}, "validate"),
+        ({"level": 95}, "level must be between"),
+        ({"psi_max": (3, 2)}, r"wrong \+1 reaches 3"),
+        ({"psi_max": (1, 3)}, "wrong -1 reaches"),
+        ({"psi_max": np.inf}, "finite"),
+        ({"weights": np.zeros(600)}, "weight"),
+    ],
+)
+def test_bad_arguments(fit, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        fit.evaluate(**{"newdata": NEW} | arguments)
