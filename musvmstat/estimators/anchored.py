@@ -39,9 +39,9 @@ class Anchored:
     def workers(self, sample: Sample) -> Workers:
         return self.inner.workers(sample)
 
-    def frozen(self, sample: Sample) -> "Anchored":
+    def frozen(self, sample: Sample, *, short_grids: bool) -> "Anchored":
         inner: Any = self.inner
-        return replace(self, inner=inner.frozen(sample))
+        return replace(self, inner=inner.frozen(sample, short_grids=short_grids))
 
     def _corrections(self, sample: Sample, settings: Sequence[Setting], final: bool) -> list[Rule]:
         finite = [setting for setting in settings if np.isfinite(setting["mu"])]

@@ -31,3 +31,12 @@ def kernel_mu(n: int, variance: float) -> Array:
 def gaussian_tau(total_variance: float) -> Array:
     """Two rows are twice the total variance apart in squared distance, on average."""
     return 4.0 ** np.arange(-2, 2) / total_variance
+
+
+def regional_mu(n: int) -> Array:
+    """A small region's rows cannot tell many candidates apart, so it tries few."""
+    return 2.0 ** np.array([4, 0, -3, -6]) / n
+
+
+def regional_tau(total_variance: float) -> Array:
+    return np.array([0.25, 1.0]) / total_variance

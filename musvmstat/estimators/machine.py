@@ -6,6 +6,7 @@ They differ only in the loss and the penalty, so one class poses all their probl
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Literal
 
@@ -20,10 +21,11 @@ from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Certificate, Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.core.targets import Target
+from musvmstat.core.targets import Quantile, Target
 from musvmstat.estimators import grids
 from musvmstat.estimators.protocol import Setting
 from musvmstat.solvers.dispatch import Solver, check_size, solve_on_features, solve_on_kernel
+from musvmstat.solvers.outliers import solve_with_outliers
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Problem, Solution
 
 # Beside a kernel whose functions are at most 1, a cutoff of unit variance would dominate.
@@ -59,6 +61,7 @@ class Machine:
     intercept: Intercept
     solver: Solver
     scales: Scales | None = None  # frozen in advance, instead of learnt in each fit
+    short_grids: bool = False  # for one of many small regions
 
     def grid(self, sample: Sample) -> list[Setting]:
         sample = self.learnable(sample)
@@ -70,7 +73,8 @@ class Machine:
             axes["degree"] = sorted(self.degree)
         axes["mu"] = sorted(map(float, self._mus(sample)), reverse=True)
         if self.kernel == "rbf":
-            taus = self.tau or grids.gaussian_tau(self._variances(sample).sum())
+            default = grids.regional_tau if self.short_grids else grids.gaussian_tau
+            taus = self.tau or default(self._variances(sample).sum())
             axes["tau"] = sorted(map(float, taus))
         axes["rho"] = sorted(self.rho, key=lambda rho: abs(rho - 0.5))
         return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
@@ -94,10 +98,15 @@ class Machine:
             if self.kernel == "series":
                 width = count_monomials(sample.X.shape[1], int(degree))
                 basis = SeriesBasis(int(degree), scales.features.first(width))
-                found = solve_on_features(Z[:, :width], problems[rho], mus, self.solver, final)
+                solve = partial(solve_on_features, Z[:, :width])
             else:
                 basis = KernelBasis(self._kernel(tau), scales.features, Z)
-                found = solve_on_kernel(basis.kernel, Z, problems[rho], mus, self.solver, final)
+                solve = partial(solve_on_kernel, basis.kernel, Z)
+            solve = partial(solve, mus=mus, solver=self.solver, final=final)
+            if isinstance(self.loss, Quantile):
+                found = solve_with_outliers(solve, problems[rho])
+            else:
+                found = solve(problems[rho])
             for j, solution in zip(members, found, strict=True):
                 rules[j] = _rule(basis, solution, scales, FINAL_GAP if final else TUNING_GAP)
         return [rules[j] for j in range(len(settings))]
@@ -110,13 +119,14 @@ class Machine:
         rows = self.loss.learnable(sample)
         return sample if rows.all() else sample.take(rows)
 
-    def frozen(self, sample: Sample) -> "Machine":
+    def frozen(self, sample: Sample, *, short_grids: bool = False) -> "Machine":
         """This machine with its scales fixed on `sample`, as the robustness bounds need."""
         sample = self.learnable(sample)
         scales = self._learn_scales(monomials(sample.X, max(self.degree)), sample)
         # A column that is constant here, such as a rare dummy, may vary in the rows to be fitted.
         scale = np.nan_to_num(scales.features.scale, posinf=1.0)
-        return replace(self, scales=replace(scales, features=replace(scales.features, scale=scale)))
+        scales = replace(scales, features=replace(scales.features, scale=scale))
+        return replace(self, scales=scales, short_grids=short_grids)
 
     def _kernel(self, tau: float) -> Kernel:
         return UserKernel(self.kernel) if isinstance(self.kernel, UserFunction) else Gaussian(tau)
@@ -155,6 +165,8 @@ class Machine:
             return grids.paper_mu(n) if self.mu == "paper" else self.mu
         if self.kernel == "series":
             return grids.series_mu(n, np.exp(np.log(self._variances(sample)).mean()))
+        if self.kernel == "rbf" and self.short_grids:
+            return grids.regional_mu(n)
         return grids.kernel_mu(n, 1.0 if self.kernel == "rbf" else self._kernel_variance(sample))
 
     def _variances(self, sample: Sample) -> Array:

@@ -32,6 +32,7 @@ CELL_ROWS = 500
 OVERLAP = 0.5
 SHARE = 0.05
 FEWEST_ROWS = 10
+MANY_REGIONS = 6
 
 TOO_FEW_ROWS, ONE_OUTCOME, NO_SPLIT = "too few rows", "one outcome", "no split"
 
@@ -98,7 +99,7 @@ class Localized:
         anchor = None
         if self.anchor is not None:
             anchor = self.anchor.path(sample, self.anchor.grid(sample), final=True)[0]
-        tuned = self._frozen(sample.take(drawing))
+        tuned = self._frozen(sample.take(drawing), len(members))
         _check_limits(tuned.inner, members, sample)
         folds = None
         if len(tuned.inner.grid(sample.take(learnable[:FEWEST_ROWS]))) > 1:
@@ -137,7 +138,7 @@ class Localized:
         ]
         untuned = [region.positions for region in regions if region.tuning is None]
         drawing = learnt.set_aside if len(learnt.set_aside) else slice(None)
-        work = partial(_score_region, self._frozen(sample.take(drawing)))
+        work = partial(_score_region, self._frozen(sample.take(drawing), len(learnt.regions)))
         late = iter(list(_map(work, prepared, untuned, execution, "Cross-validating regions")))
         for region in regions:
             own = (region.tuning.held_out if region.tuning else next(late)).payoffs
@@ -171,9 +172,10 @@ class Localized:
         kind = Tree if self.regions.method == "tree" else Voronoi
         return kind.draw(sample.take(drawing), count, overlap)
 
-    def _frozen(self, drawing: Sample) -> Tuned:
+    def _frozen(self, drawing: Sample, count: int) -> Tuned:
         estimator: Any = self.inner.inner
-        return replace(self.inner, inner=estimator.frozen(drawing))
+        many = count >= MANY_REGIONS and self.regions.by is None
+        return replace(self.inner, inner=estimator.frozen(drawing, short_grids=many))
 
     def _roles(self, sample: Sample, set_aside: Array, seed: int) -> Array:
         roles = self.inner.splitter.roles(sample, seed)

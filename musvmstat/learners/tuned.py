@@ -12,7 +12,7 @@ from musvmstat.core.limits import MAX_HELD_OUT
 from musvmstat.core.parallel import Execution, parallel_map
 from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Decision, Target
+from musvmstat.core.targets import Decision, Quantile, Target
 from musvmstat.estimators.protocol import Estimator, Setting
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.selection import Select, choose, summarize
@@ -52,11 +52,15 @@ class Tuned:
         )
         # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
         incumbent = candidates[0].get("mu") == np.inf
-        choice = choose(payoffs[-1], sample, self.select, incumbent=incumbent)
+        criterion = payoffs[-1]
+        if isinstance(self.target, Quantile):
+            # Under heavy tails the losses have no mean or variance, but their differences do.
+            criterion = criterion - criterion[0]
+        choice = choose(criterion, sample, self.select, incumbent=incumbent)
         held_out = payoffs[0, choice.chosen].copy()
         if self.nested and len(candidates) > 1:
             for _, test in pairs(roles):
-                others = payoffs[-1].copy()
+                others = criterion.copy()
                 others[:, test] = np.nan
                 if not np.isnan(others[0]).all():
                     chosen = choose(others, sample, self.select, incumbent=incumbent).chosen
