@@ -70,11 +70,6 @@ class Schema:
         return _unique([*self.covariates, *payoffs, self.by])
 
     @property
-    def lead(self) -> int:
-        """How many periods ahead the outcome looks: the least honest `horizon`."""
-        return int(max(0, foresight.reach(self.response.tree)))
-
-    @property
     def captured(self) -> Captured:
         parts = [self.response, *(v.expression for v in self.variables), self.weighting]
         return merge(part.captured for part in parts if part)
@@ -177,12 +172,7 @@ def declare(
         reads = payoffs_of(schema.utility).reads
         foresight.check_payoffs(schema.response, reads, schema.covariates)
     request = schema._request(weights, outcome=True)
-    if request.shifts and time is not None and cluster is not None and is_panel(data[time]):
-        if name is None:
-            raise InputError(
-                "To take lags within a panel's units, cluster must be the name of a column, "
-                "which new data can have too."
-            )
+    if request.shifts and time is not None and is_panel(data, time, cluster):
         schema, request = replace(schema, is_panel=True), replace(request, unit=name)
     table = Table(data)
     selection = select(table, replace(request, cluster=cluster, training=True))

@@ -99,8 +99,28 @@ def select(table: Table, request: Request) -> Selection:
     )
 
 
-def is_panel(time: pd.Series) -> bool:
-    return bool(time.dropna().duplicated().any())
+def is_panel(data: pd.DataFrame, time: str, cluster: Any) -> bool:
+    """Whether clusters are units, within which lags stay, rather than stretches of one series."""
+    if cluster is None:
+        return False
+    is_named, periods = isinstance(cluster, str), period_ranks(raw_column(data, time))
+    units = _codes(raw_column(data, cluster) if is_named else per_row(cluster, data, "cluster"))
+    placed = (periods >= 0) & (units >= 0)
+    if Timeline(periods, None).is_shared:
+        if is_named:
+            return True
+        raise InputError(
+            "To take lags within a panel's units, cluster must be the name of a column, which "
+            "new data can have too."
+        )
+    in_order = units[placed][np.argsort(periods[placed])]
+    if np.count_nonzero(np.diff(in_order)) >= max(1, len(np.unique(in_order))):
+        raise InputError(
+            f"The clusters overlap in time but share no value of '{time}', so it is unclear what "
+            "a lag's previous period is. Give time= a coarser column that the units share, such "
+            "as the month, or compute the lag as a column."
+        )
+    return False
 
 
 def _timeline(data: pd.DataFrame, request: Request, first: Node) -> Timeline:

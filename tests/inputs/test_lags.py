@@ -143,3 +143,8 @@ def test_mistakes_with_time(term, time, message):
     data = series().assign(day=pd.date_range("2001-01-01", periods=90).strftime("%d/%m/%Y"))
     with pytest.raises(InputError, match=message):
         fit(f"y ~ {term}", data, time=time)
+
+
+def test_units_with_times_of_their_own_never_borrow_a_neighbours_lag():
+    with pytest.raises(InputError, match="overlap in time but share no value of 't'"):
+        design("y ~ lag(x)", series(), time="t", cluster="g")

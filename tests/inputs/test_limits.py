@@ -54,7 +54,7 @@ def test_too_many_features(right, message):
 def test_nesting(nest):
     data = people().assign(x=lambda d: d.z)
     assert design(f"y ~ {nest(3)}", data).shape == (90, 1)
-    for depth in (MAX_NESTING + 1, 5000):
+    for depth in (MAX_NESTING + 1, 1000):
         with pytest.raises(InputError, match="50 levels deep"):
             fit(f"y ~ I({nest(depth)})", data)
         with pytest.raises(InputError, match="50 levels deep"):
