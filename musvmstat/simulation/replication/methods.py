@@ -140,7 +140,7 @@ def _tuned(
 
 
 GROUPS = (
-    Group("logit", ("ML",), 500, _logits),
+    Group("logit", ("ML",), 200, _logits),
     Group("mu", ("MU", "MU-SMD"), 50, _maximum_utility),
     Group("l1", ("L1-SVM",), 50, _l1_polynomials),
     Group("l2", ("L2-SVM", "CS-SVM", "Poly-MU-SVM"), 200, _l2_polynomials),

@@ -25,7 +25,7 @@ def replicate(
 ) -> pd.DataFrame:
     """Rebuild Tables 1 to 4 of Sun (2024); write replication.csv and replication.html in `folder`.
 
-    `tables` and `methods` choose a part. Without `reps` a method gets from 50 to 500 replications,
+    `tables` and `methods` choose a part. Without `reps` a method gets 50 or 200 replications,
     which takes over an hour of one core in all. Finished replications are kept in the folder, so
     a run that is stopped, or repeated with more of them, goes on from there.
 
