@@ -120,7 +120,9 @@ def is_sign(row: list[Node], position: int) -> bool:
     if position == 0:
         return True
     kind, text = row[position - 1][:2]
-    return kind in ("space", "text") or (kind == "operator" and text not in ")]}|‖\N{PRIME}")
+    if kind == "text":
+        return text.endswith(" ")  # a word such as "if ", rather than a quantity's name
+    return kind == "space" or (kind == "operator" and text not in ")]}|‖\N{PRIME}")
 
 
 def to_ascii(source: str) -> str:
