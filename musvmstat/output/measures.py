@@ -73,6 +73,11 @@ def is_machine(study: Study) -> bool:
     return isinstance(study.spec.estimator, Machine)
 
 
+def has_margins(study: Study) -> bool:
+    """Only then do support vectors tell anything: under the pinball loss every row is one."""
+    return study.is_decision and is_machine(study)
+
+
 def predictions(study: Study) -> Array:
     """The action, or the quantile, for each training row."""
     return study.model.target.predict(study.scores, study.sample)
@@ -94,7 +99,7 @@ def moved_parts(study: Study) -> int:
 
 def margins(study: Study) -> tuple[float, ...]:
     """The scores -q- and q+; none for a rule that has no margins."""
-    if not (study.is_decision and is_machine(study)):
+    if not has_margins(study):
         return ()
     positive, negative = class_margins(study.model.learnt.setting.get("rho", 0.5))
     return -negative, positive

@@ -112,7 +112,7 @@ def _action_entries(names: Names) -> list[Entry]:
 
 def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list[Entry]:
     """Support vectors are filled; a rule that has none gets every row filled."""
-    study, has_support = names.study, measures.is_machine(names.study)
+    study, has_support = names.study, measures.has_margins(names.study)
     filled = measures.support_mask(study)[rows] | (not has_support)
     entries: list[Entry] = []
     for sign, colour in style.SIGN_COLOURS.items():

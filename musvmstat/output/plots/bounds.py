@@ -38,7 +38,7 @@ def draw_bounds(found: Bounds) -> Figure:
     if found.constant_loss > 0:
         line = axes.axvline(found.constant_loss, color=style.GREY, lw=1.2, ls="--")
         entries.append((line, "Loss of the better constant action"))
-    axes.set_xlabel("Mean loss a row (log scale)")
+    axes.set_xlabel("Mean loss per row (log scale)")
     style.log_ticks(axes.xaxis)
     style.legend(figure, entries, columns=2)
     return style.finished(figure)

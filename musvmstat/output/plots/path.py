@@ -63,5 +63,5 @@ def _payoffs(axes: Axes, names: Names, mu: Array, positions: Array) -> list[Entr
     fitted = [sign * measures.in_sample_payoff(study, study.path[j].scores()) for j in positions]
     inside = axes.plot(mu, fitted, "o--", color=style.GREY, markersize=4.5, lw=1.2)[0]
     outside = axes.plot(mu, sign * study.tuning.mean[positions], "o-", markersize=4.5, lw=1.2)[0]
-    axes.set_ylabel("Utility a row" if study.is_decision else "Pinball loss")
+    axes.set_ylabel("Utility per row" if study.is_decision else "Pinball loss")
     return [(inside, "In sample"), (outside, "Cross-validated")]

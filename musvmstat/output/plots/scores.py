@@ -12,6 +12,7 @@ from musvmstat.output.naming import Names
 from musvmstat.output.plots.search import Entry
 
 _BINS = 60
+_ON_EDGE = 1e-6
 _PALE = 0.35
 
 
@@ -35,7 +36,10 @@ def margin(names: Names) -> Figure:
     entries.append((axes.axvline(0, color=style.INK, lw=1.2), "Boundary"))
     lines = [axes.axvline(at, color=style.INK, lw=0.9, ls="--") for at in margins]
     entries += [(line, "Margins") for line in lines[:1]]
-    for side, text in (("left", f"← {names.action(-1)}"), ("right", f"{names.action(1)} →")):
+    for side, text in (
+        ("left", f"← Choose {names.action(-1)}"),
+        ("right", f"Choose {names.action(1)} →"),
+    ):
         axes.set_title(style.shortened(text), {"size": style.FONT_SIZE, "color": style.INK}, side)
     dark = "support vectors" if margins else "rows decided wrongly"
     axes.set_xlabel(f"Score (dark: {dark})")
@@ -72,12 +76,14 @@ def _edges(values: Array, shown: tuple[float, ...]) -> Array:
     """Equal bins with an edge at 0, which cover the bulk of the values and all that is `shown`."""
     ends = [*style.bulk(values), *shown, 0.0]
     width = (max(ends) - min(ends)) / _BINS or 1.0
+    if shown and width < 1:
+        width = 1 / round(1 / width)  # so that the nearer margin, at 1 or -1, is an edge too
     return width * np.arange(np.floor(min(ends) / width) - 1, np.ceil(max(ends) / width) + 2)
 
 
 def _counts(values: Array, edges: Array) -> Array:
-    """Bins are closed on the right, as a score of 0 means -1. The end bins take the outliers."""
-    bins = np.clip(np.searchsorted(edges, values) - 1, 0, len(edges) - 2)
+    """A value on an edge counts toward 0, and 0 as negative. The end bins take the outliers."""
+    bins = np.clip(np.searchsorted(edges, values * (1 - _ON_EDGE)) - 1, 0, len(edges) - 2)
     return np.bincount(bins, minlength=len(edges) - 1)
 
 

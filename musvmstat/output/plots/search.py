@@ -36,7 +36,7 @@ def criterion(study: Study, tuning: Tuning) -> tuple[Array, str]:
     """What the search went by, one a candidate, and its name."""
     if tuning.accuracy is not None:
         return tuning.accuracy, "accuracy"
-    return (tuning.mean, "utility a row") if study.is_decision else (-tuning.mean, "pinball loss")
+    return (tuning.mean, "utility per row") if study.is_decision else (-tuning.mean, "pinball loss")
 
 
 def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
@@ -53,7 +53,7 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
         tuning.chosen: "Chosen",
     }
     for j, mark in marks.items():
-        if j in positions:
+        if j in positions and (errors is not None or j == tuning.chosen):
             dashes = "-" if j == tuning.chosen else ":" if j == tuning.one_se else "-."
             line = axes.axvline(tuning.candidates[j][name], color=style.INK, lw=0.9, ls=dashes)
             entries.append((line, mark))
@@ -61,7 +61,7 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
         entries += _rivals(axes, names)
     axes.set_ylabel(f"Cross-validated {label}")
     grid.parameter_axis(axes, name, x)
-    if measures.is_machine(study):
+    if measures.has_margins(study):
         _support_counts(axes, study, x, positions)
     style.legend(figure, entries)
     return style.finished(figure)
@@ -145,7 +145,7 @@ def _discrepancy(found: Penalties) -> Figure:
     raw = axes.plot(degrees, found.utility, "o--", color=style.GREY, markersize=4.5, lw=1.2)[0]
     net = axes.plot(degrees, found.utility - found.penalty, "o-", markersize=4.5, lw=1.2)[0]
     chosen = axes.axvline(degrees[found.chosen], color=style.INK, lw=0.9)
-    axes.set_ylabel("Utility a row")
+    axes.set_ylabel("Utility per row")
     grid.parameter_axis(axes, "degree", degrees)
     style.legend(figure, [(raw, "In sample"), (net, "Less Su's penalty"), (chosen, "Chosen")])
     return style.finished(figure)

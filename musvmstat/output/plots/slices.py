@@ -1,7 +1,7 @@
 """A line or a plane through the space of covariates, with the other covariates held fixed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
 from musvmstat.output import style
 from musvmstat.output.naming import Names, level_name
-from musvmstat.output.numbers import number
+from musvmstat.output.numbers import counted, number
 from musvmstat.training.study import Study
 
 Covariates = str | Sequence[str] | None
@@ -24,6 +24,9 @@ MOST_POINTS = 1_200
 _MOST_LEVELS = 25
 _MOST_SCREENED = 60
 _PROBES = 300
+_UNMOVED = 1e-12
+_FEW_VALUES = 6
+_COARSE_STEPS = 12
 _PLOT_STREAM = 200
 
 
@@ -42,7 +45,7 @@ class Dimension:
             return cls(column, pd.factorize(column, sort=True)[1], True)
         factors = [read for v in schema.variables if v.levels for read in v.expression.reads]
         is_factor = name in (*factors, schema.by)
-        if (is_factor and column.nunique() <= _MOST_LEVELS) or column.nunique() <= 2:
+        if column.nunique() <= (_MOST_LEVELS if is_factor else _FEW_VALUES):
             return cls(column, pd.factorize(column, sort=True)[1], True)
         return cls(column, None, is_factor)
 
@@ -90,6 +93,7 @@ class Slice:
     dimensions: tuple[Dimension, ...]
     held: dict[str, Any]
     given: tuple[str, ...]  # which of those the user set
+    is_borderline: bool = False  # whether they are a row's own, rather than medians and modes
 
     def grid(self, count: int) -> tuple[list[Array], Sample]:
         """Each dimension's steps, and a sample of all their combinations, the first fastest."""
@@ -110,7 +114,8 @@ class Slice:
         named = list(self.held) if len(self.held) <= 2 else self.given
         parts = [f"{names.term(name)} = {_shown(self.held[name])}" for name in named]
         if rest := len(self.held) - len(named):
-            parts.append(f"the median or mode of {rest} other column{'s' * (rest > 1)}")
+            source = "a borderline row's values" if self.is_borderline else "the median or mode"
+            parts.append(f"{source} of {counted(rest, 'other column')}")
         return style.shortened(f"At {', '.join(parts)}", 85) if parts else ""
 
 
@@ -121,7 +126,7 @@ def take_slice(study: Study, covariates: Covariates, at: Held, count: int, membe
         raise InputError(f'at must be a dict, such as {{"age": 40}}; got {at!r:.60}.')
     at = dict(at or {})
     if covariates is None:
-        shown = _influential(study, [name for name in known if name not in at])[:count]
+        shown = _influential(study, [name for name in known if name not in at], count)
         if not shown:
             raise study.refuse(member, "it has no covariate that varies and can be an axis")
     else:
@@ -133,7 +138,8 @@ def take_slice(study: Study, covariates: Covariates, at: Held, count: int, membe
         if fault := _fault(dimension):
             raise InputError(f"'{dimension.name}' cannot be an axis: it {fault}.")
     held = {name: at.get(name, _typical(frame[name])) for name in known if name not in shown}
-    return Slice(study, dimensions, held, tuple(at))
+    cut = Slice(study, dimensions, held, tuple(at))
+    return _through_boundary(cut) if study.is_decision and held and not at else cut
 
 
 def _check(shown: list[str], at: dict[str, Any], known: tuple[str, ...]) -> None:
@@ -157,27 +163,39 @@ def _fault(dimension: Dimension) -> str:
     return "takes only one value" if count < 2 else ""
 
 
-def _influential(study: Study, candidates: list[str]) -> list[str]:
-    """Numbers before factors, and each kind by how far shuffling the column moves the score."""
+def _influential(study: Study, candidates: list[str], count: int) -> list[str]:
+    """The columns that move the score most, numbers before factors, in the formula's order."""
     dimensions = [Dimension.of(study, name) for name in candidates[:_MOST_SCREENED]]
     dimensions = [dimension for dimension in dimensions if not _fault(dimension)]
-    if len(dimensions) > 1:
-        rng = generator(0, _PLOT_STREAM)
-        rows, others = rng.integers(len(study.rows), size=(2, _PROBES))
-        frame = study.rows.frame[list(study.schema.predictors)].iloc[rows].reset_index(drop=True)
-
-        def movement(dimension: Dimension) -> float:
-            shuffled = frame.copy()
-            shuffled[dimension.name] = dimension.column.array.take(others)
-            try:
-                scores = study.model.rule.score(_encode(study, shuffled))
-            except InputError:  # the formula is undefined off the data, as log(x - z) may be
-                return -np.inf
-            return float(np.abs(scores - study.scores[rows]).mean())
-
-        if len(dimensions) > 2 or not study.is_decision:
-            dimensions.sort(key=movement, reverse=True)
+    if len(dimensions) > count:
+        moved = {dimension: _movement(study, dimension) for dimension in dimensions}
+        ranked = sorted(
+            moved, key=lambda d: (moved[d] <= _UNMOVED, d.levels is not None, -moved[d])
+        )
+        dimensions = [dimension for dimension in dimensions if dimension in ranked[:count]]
     return [d.name for d in sorted(dimensions, key=lambda d: d.levels is not None)]
+
+
+def _movement(study: Study, dimension: Dimension) -> float:
+    """How far shuffling a column moves the score."""
+    rows, others = generator(0, _PLOT_STREAM).integers(len(study.rows), size=(2, _PROBES))
+    frame = study.rows.frame.iloc[rows][list(study.schema.predictors)].reset_index(drop=True)
+    frame[dimension.name] = dimension.column.array.take(others)
+    try:
+        scores = study.model.rule.score(_encode(study, frame))
+    except InputError:  # the formula is undefined off the data, as log(x - z) may be
+        return 0.0
+    return float(np.abs(scores - study.scores[rows]).mean())
+
+
+def _through_boundary(cut: Slice) -> Slice:
+    """The slice, or if it shows one action only, the slice through the most borderline row."""
+    study, sample = cut.study, cut.grid(_COARSE_STEPS)[1]
+    rows = np.flatnonzero(study.model.target.learnable(study.sample))
+    if np.ptp(study.model.predict(sample)) or not np.ptp(np.sign(study.scores[rows])):
+        return cut
+    row = study.rows.frame.iloc[[rows[np.abs(study.scores[rows]).argmin()]]]
+    return replace(cut, held={name: row[name].iloc[0] for name in cut.held}, is_borderline=True)
 
 
 def _encode(study: Study, frame: pd.DataFrame) -> Sample:

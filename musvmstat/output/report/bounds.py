@@ -37,7 +37,7 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
             )
         return
     yield paragraph(
-        "Sun (2024) bounds what the rule will lose a row on new data, compared with always "
+        "Sun (2024) bounds what the rule will lose per row on new data, compared with always "
         "deciding rightly. With probability {level},",
         level=numbers.percent(1 - found.delta),
     )
@@ -58,18 +58,18 @@ def _verdict(found: Bounds) -> Note:
     least, vacuous = float(found.table["loss_bound"].min()), found.table["vacuous"]
     if vacuous.all():
         template = (
-            "**These bounds are vacuous.** The smallest allows a loss of {least} a row, yet no "
+            "**These bounds are vacuous.** The smallest allows a loss of {least} per row, yet no "
             "rule at all could lose more than {largest}, the largest loss in the sample. That is "
             "usual at real sample sizes, and is no evidence against the rule."
         )
     elif least >= found.constant_loss:
         template = (
-            "**These bounds are too weak to show a gain.** The smallest allows a loss of {least} a "
-            "row, while the better constant action loses only {constant}."
+            "**These bounds are too weak to show a gain.** The smallest allows a loss of {least} "
+            "per row, while the better constant action loses only {constant}."
         )
     else:
         template = (
-            "The smallest bound allows a loss of {least} a row, less than the {constant} that the "
+            "The smallest bound allows a loss of {least} per row, less than the {constant} that the "
             "better constant action loses in the sample."
         )
     values = {"least": least, "largest": found.largest_loss, "constant": found.constant_loss}

@@ -59,9 +59,9 @@ def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Bl
             [("Gain over ", better_constant_name(names, found)), *cells[4:]],
         ],
         groups=[("", 3), ("95% interval", 2)],
-        caption="Out of sample, a row",
+        caption="Out of sample, per row",
         note=markup(
-            "The rule is worth using if the gain's interval lies above 0. In sample, which "
+            "A gain is shown only if its whole interval lies above 0. In sample, which "
             "flatters any rule, the mean {what} is {value}.",
             what=what,
             value=sign * measures.in_sample_payoff(study, study.scores),

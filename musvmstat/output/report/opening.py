@@ -11,7 +11,7 @@ from musvmstat.output import measures, numbers
 from musvmstat.output.content import Block, Highlights, Paragraph, Span, Text, joined, markup
 from musvmstat.output.naming import Names
 from musvmstat.output.report.evidence import Evidence
-from musvmstat.output.summary import earnings, notes
+from musvmstat.output.summary import earnings, facts, notes
 from musvmstat.output.views.overview import nobs
 
 
@@ -36,14 +36,18 @@ def _interval(row: pd.Series, sign: int = 1) -> tuple[Text, Text]:
     estimate, lower, upper = (
         Span("number", cell) for cell in numbers.column([sign * row["estimate"], *ends], 3)
     )
-    return estimate, "not available" if pd.isna(ends).any() else (lower, " to ", upper)
+    return estimate, "not available" if pd.isna(ends).any() else (
+        lower,
+        "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}",
+        upper,
+    )
 
 
 def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, Text]]:
     study = names.study
     if found is not None:
         mean, _ = _interval(found.table.loc["mean_utility"], 1 if study.is_decision else -1)
-        yield mean, f"{'utility' if study.is_decision else 'pinball loss'} a row, out of sample"
+        yield mean, f"{'utility' if study.is_decision else 'pinball loss'} per row, out of sample"
         gain, ends = _interval(found.table.loc["gain"])
         yield (
             gain,
@@ -57,7 +61,7 @@ def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, 
         )
     if study.is_decision:
         rate = numbers.percent(measures.share(study, measures.predictions(study) > 0))
-        yield rate, ("of the rows are given ", names.action_text(1))
+        yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(1))
     yield f"{nobs(study):,}", "rows in the sample"
 
 
@@ -111,9 +115,13 @@ def _against_logit(names: Names) -> Text:
         return ""
     if logit.lead.mean == 0:
         return "In cross-validation a logit earned the same."
+    if earnings.is_noise(logit.lead):
+        verdict = "{side} than a logit, **a difference within noise**"
+    else:
+        verdict = "**{side} than a logit**"
+    bias = ", which flatters a tuned rule," * facts.is_tuned(study)
     return markup(
-        "In cross-validation it earned {size} a row **{side} than a logit** (standard error {se})"
-        + (", a difference within noise." if earnings.is_noise(logit.lead) else "."),
+        f"In cross-validation{bias} it earned {{size}} per row {verdict} (standard error {{se}}).",
         size=numbers.number(abs(logit.lead.mean), 2),
         side="more" if logit.lead.mean > 0 else "less",
         se=numbers.number(logit.lead.se, 2),

@@ -42,7 +42,7 @@ def blocks(names: Names) -> Iterator[Block]:
         return
     yield paragraph(
         "Each row is one decision. Its payoff $U(a, y, x)$ depends on the action $a$, the outcome "
-        "$y$ and the covariates $x$. Read the table across for an action and down for an outcome."
+        "$y$ and the covariates $x$. The table gives it for each action and outcome."
     )
     yield _payoffs(names)
     yield from _cutoff(names)

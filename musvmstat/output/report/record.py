@@ -1,5 +1,6 @@
 """The call, versions and seed behind a fit, and the papers behind its method."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ from musvmstat.output.content import Block, Code, Facts, Text, markup, paragraph
 from musvmstat.training.study import Study
 
 _LONGEST_GRID = 30
+_LINE = 72
 _SUN = "Yixiao Sun, *Support Vector Decision Making* (UC San Diego, 2024)"
 _DUMPERT = (
     "Florian Dumpert, *Universal Consistency and Robustness of Localized Support Vector Machines*"
@@ -17,7 +19,7 @@ _DUMPERT = (
 def blocks(study: Study) -> Iterator[Block]:
     call = study.call
     others = [name for name in call.explicit if name not in ("formula", "n_jobs", "progress")]
-    arguments = [repr(study.schema.formula), "data"]
+    arguments = [_in_pieces(study.schema.formula), "data"]
     arguments += [f"{name}={_written(call.arguments[name])}" for name in others]
     yield paragraph("This call makes the same fit from the same data, on any number of cores.")
     yield Code("\n".join([f"{call.function}(", *(f"    {line}," for line in arguments), ")"]))
@@ -27,6 +29,12 @@ def blocks(study: Study) -> Iterator[Block]:
         study.is_localized or not study.is_decision
     )
     yield Facts([*facts, ("Method", markup("; ".join(sources)))])
+
+
+def _in_pieces(text: str) -> str:
+    """Adjacent string literals, a line each."""
+    keep = {"drop_whitespace": False, "replace_whitespace": False, "expand_tabs": False}
+    return "\n    ".join(map(repr, textwrap.wrap(text, _LINE, **keep)))  # type: ignore[arg-type]
 
 
 def _written(value: Any) -> str:

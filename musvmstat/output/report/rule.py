@@ -31,6 +31,7 @@ from musvmstat.output.views.coefficients import has_params, parametric_part
 from musvmstat.training.study import Study
 
 _COEFFICIENTS = 60
+_REFERENCES = 20
 _REGIONS = 25
 
 
@@ -103,7 +104,9 @@ def _coefficients(names: Names) -> Iterator[Block]:
         return
     shown = tables.largest(study, values, _COEFFICIENTS)
     effects = measures.effects(study, measures.spreads(study)).reindex(shown.index)
-    cells = zip(shown.index, shown, _blank_if_missing(effects), strict=True)
+    cells = zip(
+        shown.index, tables.coefficient_cells(shown), _blank_if_missing(effects), strict=True
+    )
     reading = (
         "Coefficients are in the data's own units. The last column is how far one standard "
         "deviation of the term moves the score, so it compares across terms."
@@ -112,10 +115,24 @@ def _coefficients(names: Names) -> Iterator[Block]:
     )
     yield Table(
         ["Term", "Coefficient", "Per standard deviation"],
-        [(names.coefficient(name), numbers.number(value), effect) for name, value, effect in cells],
+        [(names.coefficient(name), value, effect) for name, value, effect in cells],
         caption=tables.coefficient_caption(study),
-        note=joined(" ", [reading, tables.coefficient_note(study, values, shown)]),
+        note=joined(
+            " ", [reading, tables.coefficient_note(study, values, shown), _references(names)]
+        ),
     )
+
+
+def _references(names: Names) -> str:
+    """The level of each factor that the others are measured against."""
+    encoder = names.study.model.encoder
+    omitted = [
+        f"{names.term(label)} [{variable.levels[0]}]"
+        for variable in encoder.variables
+        for label in [variable.expression.label]
+        if any(f"{label}[T.{level}]" in encoder.names for level in variable.levels[1:2])
+    ]
+    return f"Reference levels: {', '.join(omitted)}." if 0 < len(omitted) <= _REFERENCES else ""
 
 
 def _blank_if_missing(values: pd.Series) -> list[str]:
@@ -143,7 +160,7 @@ def _shape(names: Names) -> Iterator[Block]:
         reading = "The score along {along}. The shade is the action."
     if cut.held:
         reading += (
-            " The other columns are held at typical values, while each point keeps its own, so a "
+            " The other columns are held fixed, while each point keeps its own, so a "
             "point's place need not show what the rule does with it."
         )
     yield Figure(figure, joined(" ", [markup(reading, along=along), _thinning(study)]))

@@ -64,7 +64,7 @@ def _decisions(names: Names) -> Table:
 
 def support(names: Names) -> Iterator[Block]:
     study = names.study
-    if not (measures.is_machine(study) and study.is_decision):
+    if not measures.has_margins(study):
         return
     table = support_vectors(study)
     if not len(table):

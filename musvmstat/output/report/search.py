@@ -47,7 +47,7 @@ def _search_caption(study: Study, parameters: int) -> Text:
         "Where the curve is flat, the exact choice matters little."
     )
     counts = "The counts along the top are support vectors in a fit to all rows."
-    return joined(" ", [reading, counts * measures.is_machine(study)])
+    return joined(" ", [reading, counts * measures.has_margins(study)])
 
 
 def _path_caption(study: Study) -> Text:

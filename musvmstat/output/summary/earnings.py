@@ -56,7 +56,7 @@ def _table(names: Names, found: Standing, pointer: Text) -> Table:
     return Table(
         ["", "Mean", "s.e.", "This rule's lead", "s.e."],
         rows,
-        caption=f"Cross-validated {what} a row, on the same {facts.splits(study)}",
+        caption=f"Cross-validated {what} per row, on the same {facts.splits(study)}",
         note=_optimism(study, pointer),
     )
 

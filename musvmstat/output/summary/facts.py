@@ -146,7 +146,7 @@ def _behaviour(names: Names) -> Text:
     else:
         below = percent(measures.share(study, study.sample.y <= predicted), 1)
         text = f"{below} of the outcomes are at or below it"
-    if measures.is_machine(study):
+    if measures.has_margins(study):
         return text, f"; {counted(count_support(study), 'support vector')}"
     return text
 

@@ -18,8 +18,16 @@ def coefficients(study: Study, most: int) -> Iterator[Block]:
     values = parametric_part(study)
     if len(values):
         shown = largest(study, values, most)
-        pairs = [(str(name), numbers.number(value)) for name, value in shown.items()]
+        pairs = list(zip(shown.index, coefficient_cells(shown), strict=True))
         yield Values(pairs, coefficient_caption(study), coefficient_note(study, values, shown))
+
+
+def coefficient_cells(values: pd.Series) -> list[str]:
+    """With the same decimals, unless that would leave the smallest fewer than two digits."""
+    sizes = values[values != 0].abs()
+    if len(sizes) and sizes.min() < 1e-3 * sizes.max():
+        return [numbers.number(value) for value in values]
+    return numbers.column(values, 5)
 
 
 def largest(study: Study, values: pd.Series, most: int) -> pd.Series:
@@ -88,7 +96,8 @@ def regions(names: Names, most: int) -> Iterator[Block]:
     for name in ("mu", "tau", "degree"):
         if name in shown:
             columns.append((parameter(name), [numbers.number(v, 3) for v in shown[name]]))
-    columns.append(("Support vectors", [f"{count:,}" for count in shown["n_support"]]))
+    if measures.has_margins(names.study):
+        columns.append(("Support vectors", [f"{count:,}" for count in shown["n_support"]]))
     align = "l" + "r" * (len(columns) - 1)
     if shown["fallback"].any():
         columns.append(("Fallback", list(shown["fallback"])))

@@ -119,7 +119,7 @@
   )
 }
 
-#let listing(it, ..style) = block(width: 100%, ..style, {
+#let listing(it, ..style) = block(width: 100%, breakable: it.text.split("\n").len() > 14, ..style, {
   set par(justify: false)
   show raw: set text(7.8pt)
   raw(it.text, block: true, lang: if it.kind == "Code" { "python" })

@@ -1,0 +1,24 @@
+import pytest
+
+from tests.output.examples import DATA, example
+
+maketables = pytest.importorskip("maketables")
+
+
+def test_fits_share_a_table_with_a_statsmodels_model():
+    import statsmodels.formula.api as smf
+
+    peer = smf.logit("y ~ x + z + group", DATA).fit(disp=0)
+    fits = [example(kind) for kind in ("linear", "logit", "rbf", "localized")]
+    stats = ["N", "mu", "n_support", "cv_utility", "r2"]
+    table = maketables.ETable([peer, *fits], model_stats=stats)
+    cells = table.df.droplevel(0)
+    assert cells.loc["z"].iloc[0].startswith(f"{peer.params['z']:.3f}*")
+    assert cells.loc["z"].iloc[1].split() == [f"{fits[0].params['z']:.3f}", "(-)"]
+    assert cells.loc["z"].iloc[2].split() == [f"{peer.params['z']:.3f}", "(-)"]
+    assert list(cells.loc["Observations"]) == ["240"] * 5
+    assert cells.loc["n_support"].iloc[1:3].tolist() == [str(len(fits[0].support_vectors)), "-"]
+    assert float(cells.loc["mu"].iloc[1]) == fits[0].mu
+    assert float(cells.loc["cv_utility"].iloc[1]) == round(fits[0].glance()["cv_utility"][0], 3)
+    assert set(table.df.columns.get_level_values(0)) == {"y"}
+    assert r"\toprule" in table.make(type="tex")

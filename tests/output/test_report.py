@@ -1,0 +1,169 @@
+import html
+import re
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import musvmstat
+from musvmstat import MusvmError, compare, musvm
+from musvmstat.output import content
+from musvmstat.output.content import plain
+from musvmstat.output.renderers import text
+from musvmstat.output.report import compose
+from tests.output.examples import DATA, QUICK, RECIPES, UTILITY, example, rows
+from tests.output.tools import AWKWARD, chromium, figure_texts, pdf_pages
+
+NEW = rows(300, seed=1)
+
+
+def walk(blocks):
+    for block in blocks:
+        yield block
+        yield from walk(block.blocks) if isinstance(block, content.Section) else ()
+
+
+def said(document):
+    return " ".join(text.render(document).split())
+
+
+def table(document, caption):
+    tables = (block for block in walk(document.blocks) if isinstance(block, content.Table))
+    found = next(block for block in tables if plain(block.caption).startswith(caption))
+    return {plain(row[0]): [plain(cell) for cell in row[1:]] for row in found.rows}
+
+
+def values(cells):
+    return [float(cell.replace(",", "")) for cell in cells]
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    path = tmp_path_factory.mktemp("report") / "report.html"
+    return example("awkward").report(path, title=AWKWARD, labels={"z": f"z {AWKWARD}"})
+
+
+@pytest.mark.parametrize("kind", sorted(set(RECIPES) - {"awkward"}))
+def test_every_kind_of_fit_has_a_report_that_explains_each_part(kind):
+    document = compose(example(kind)._study, NEW)
+    sections = [block for block in document.blocks if isinstance(block, content.Section)]
+    assert len(sections) >= 5
+    assert all(isinstance(section.blocks[0], content.Paragraph) for section in sections)
+    figures = [block for block in walk(sections) if isinstance(block, content.Figure)]
+    assert figures and all(figure.caption for figure in figures)
+    assert not re.search(r"\b(nan|NA|None)\b|\{\w+\}|\*\*", said(document))
+
+
+def test_the_intervals_are_those_of_validate_or_evaluate():
+    fit = example("poly")
+    for newdata, expected in ((None, fit.validate()), (NEW, fit.evaluate(NEW))):
+        document = compose(fit._study, newdata)
+        shown = [values(row) for row in table(document, "Out of sample").values()]
+        np.testing.assert_allclose(shown, expected, atol=1e-4)
+        beside_bounds = values([table(document, "Bounds")["Out of sample"][4]])
+        assert beside_bounds == pytest.approx([expected.loc["mean_utility", "lower"]], abs=1e-4)
+        assert "did better than always" in said(document)
+
+
+@pytest.mark.filterwarnings("ignore:.*costly errors")
+def test_a_quantile_reports_a_loss_with_its_ends_in_order():
+    fit = example("quantile")
+    shown = values(table(compose(fit._study, NEW), "Out of sample")["Mean pinball loss"])
+    utility = fit.evaluate(NEW).loc["mean_utility"]
+    expected = [-utility["estimate"], utility["se"], -utility["upper"], -utility["lower"]]
+    assert shown == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_rule_that_loses_is_said_to():
+    flipped = NEW.assign(y=1 - NEW["y"])
+    assert "did worse than always" in said(compose(example("own")._study, flipped))
+
+
+def test_the_bounds_are_said_to_be_vacuous_and_no_guarantee(page):
+    words = re.sub(r"<[^>]+>", "", page.read_text(encoding="utf-8"))
+    assert "These bounds are vacuous" in words
+    assert "they are not a guarantee" in words
+
+
+@pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
+def test_compare_takes_fits_or_a_comparison(tmp_path):
+    fit, others = example("own"), {"the logit": example("logit")}
+    compared = compare({"this rule": fit, **others}, NEW)
+    pages = [
+        fit.report(tmp_path / "r.html", NEW, given).read_text(encoding="utf-8")
+        for given in (others, compared)
+    ]
+    assert pages[0] == pages[1]
+    assert "Earns less than &#34;this rule&#34;: &#34;the logit&#34;" in pages[0]
+
+
+def test_the_recorded_call_makes_the_same_fit():
+    formula = "y ~ x + z + " + " + ".join(f"I(x^{k} * z)" for k in range(1, 9))
+    fit = musvm(formula, DATA, UTILITY, mu=[0.1, 1], seed=4, **QUICK)
+    code = next(b for b in walk(compose(fit._study, NEW).blocks) if isinstance(b, content.Code))
+    again = eval(code.text, vars(musvmstat) | {"data": DATA})
+    pd.testing.assert_frame_equal(again.cv.table, fit.cv.table)
+
+
+def test_names_come_out_as_typed_in_html(page):
+    source = page.read_text(encoding="utf-8")
+    assert f"<h1>{html.escape(AWKWARD)}</h1>" in source
+    assert f">z {html.escape(AWKWARD)}</td>" in source
+    assert "<b>R" not in source
+    assert any(f"z {AWKWARD}" in texts for texts in figure_texts(source))
+
+
+def test_names_come_out_as_typed_in_the_pdf(tmp_path):
+    pytest.importorskip("typst")
+    path = example("awkward").report(tmp_path / "r.pdf", title=AWKWARD, labels={"z": "Z & $z$"})
+    pages = pdf_pages(path)
+    assert pages[0].lstrip().startswith(AWKWARD)
+    for expected in (f"Choose a {AWKWARD}", "Z & $z$", "These bounds are vacuous"):
+        assert expected in "".join(pages)
+
+
+def test_the_page_asks_for_nothing_and_fits_wide_and_narrow_screens(page, tmp_path):
+    with chromium(tmp_path) as browser:
+        for width in (1400, 360):
+            requests = browser.open(page, width)
+            assert [url for url in requests if not url.startswith("data:")] == [page.as_uri()]
+            assert browser.evaluate("document.documentElement.scrollWidth") <= width
+            assert browser.evaluate("document.querySelector('h1').innerText") == AWKWARD
+            drawn = browser.evaluate("[...document.images].map(i => i.naturalWidth > 0)")
+            assert drawn == [True] * 6
+
+
+def test_a_large_sample_gives_a_small_report_from_one_more_fit(tmp_path):
+    fit = musvm("y ~ sin(40 * x) : sin(40 * z) + z", rows(25_000), UTILITY, mu=0.01, **QUICK)
+    path = fit.report(tmp_path / "large.html")
+    assert path.stat().st_size < 1_000_000
+    assert "7,500 rows were scored in 1 step" in path.read_text(encoding="utf-8")
+
+
+def test_a_sample_too_small_to_validate_still_gets_a_report():
+    fit = musvm("y ~ x", {"x": [0, 1, 2], "y": [0, 1, 1]}, mu=[0.1, 1], **QUICK)
+    assert "There is no out-of-sample interval" in said(compose(fit._study))
+
+
+def test_without_typst_the_error_comes_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "typst", None)
+    with pytest.raises(MusvmError, match="pip install"):
+        example("logit").report(tmp_path / "r.pdf", newdata="not even a file")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"labels": ["x"]}, "labels must be a dict"),
+        ({"labels": {"x": 1}}, "labels must be a dict"),
+        ({"title": 3}, "title must be text"),
+        ({"newdata": NEW.drop(columns="y")}, "'y'"),
+    ],
+)
+def test_bad_arguments_leave_the_old_report(tmp_path, arguments, message):
+    (path := tmp_path / "r.html").write_text("old")
+    with pytest.raises(MusvmError, match=message):
+        example("logit").report(path, **arguments)
+    assert path.read_text() == "old"
