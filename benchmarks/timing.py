@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -22,16 +23,24 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def fresh_process_seconds(code: str, repeats: int = 3) -> float:
-    """The least CPU time that a new interpreter takes to run `code`, with BLAS on one thread."""
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    """The least CPU time that a new interpreter takes to run `code`, with BLAS on one thread.
+
+    An untimed first run caches the bytecode, as pip does when it installs a package.
+    """
     times = []
-    for _ in range(repeats):
-        before = os.times()
-        command = [sys.executable, "-c", code]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
-        after = os.times()
-        times.append(sum(after[2:4]) - sum(before[2:4]))
-    return min(times)
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {
+            "OPENBLAS_NUM_THREADS": "1",
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": cache,
+        }
+        for _ in range(1 + repeats):
+            before = os.times()
+            command = [sys.executable, "-c", code]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=environment)
+            after = os.times()
+            times.append(sum(after[2:4]) - sum(before[2:4]))
+    return min(times[1:])
 
 
 def peak_bytes(work: Callable[[], object]) -> int:
