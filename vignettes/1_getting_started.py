@@ -67,8 +67,8 @@ fit.plot("cv")
 # %% tags=["prose"]
 print(f"""
 The rule is determined by its support vectors: the {len(fit.support_vectors)} of {fit.nobs} loans that
-lie on the margin or on its wrong side. At this $\\mu$, any other loan could be left out without
-moving the boundary much, however safe or hopeless it is. A logit gives every loan a say.
+lie on the margin or on its wrong side. The others carry no weight, however safe or hopeless they
+are, whereas a logit gives every loan a say.
 """)
 
 # %% caption="The scores of the training loans, against the margins at $\\pm 1$."

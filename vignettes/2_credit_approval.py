@@ -75,7 +75,7 @@ formula = "repaid ~ log(amount) + duration + age + installment_rate + no_account
 fit = musvm(formula, loans, npv, weights="weight", cv=folds)
 fits = {"weighted": fit, "unweighted": fit.update(weights=None)}
 approved = pd.Series(
-    {name: loans["weight"][rule.predict() == 1].sum() / len(loans) for name, rule in fits.items()}
+    {name: (loans["weight"] * (rule.predict() == 1)).mean() for name, rule in fits.items()}
 )
 print((100 * approved).to_frame("approved, %"))
 
@@ -109,9 +109,9 @@ rules = {
 }
 
 # %% [markdown]
-# In the sample, MU should win by construction. To see what the rules earn out of sample we use
-# forward validation: the loans are shuffled, and each block is decided by rules that were fitted
-# and tuned on the blocks before it. Unlike cross-validation, this gives valid intervals.
+# In the sample, MU is the best linear rule by construction. To see what the rules earn out of
+# sample we use forward validation: the loans are shuffled, and each block is decided by rules that were fitted
+# and tuned on the blocks before it. Its intervals cover more reliably than cross-validation's.
 
 # %%
 result = compare(rules, start=start, step=step)
@@ -137,7 +137,7 @@ print(earned)
 table = result.table.loc[list(rules)]
 rivals, constant = table.drop("logit"), result.table["mean_utility"].drop(list(rules))
 best, overfit = table["mean_utility"].idxmax(), earned["shortfall"].idxmax()
-better, worse = rivals.index[rivals["lower"] > 0], rivals.index[rivals["upper"] < 0]
+clear = rivals.index[(rivals["lower"] > 0) | (rivals["upper"] < 0)]
 print(f"""
 ## What we learn
 
@@ -148,8 +148,7 @@ policy "{constant.idxmax()}". The largest shortfall, {earned.shortfall[overfit]:
 scores only {result.nobs} of them; the rest is overfitting.
 
 **The logit earns more than {(rivals.difference < 0).sum()} of its {len(rivals)} rivals.** By the paired
-intervals, the rules that are clearly better than it are: {", ".join(better) or "none"}. Those
-that are clearly worse are: {", ".join(worse) or "none"}. The widest interval spans
+intervals, {" and ".join(clear) or "none of them"} can be told apart from it. The widest interval spans
 {(rivals.upper - rivals.lower).max():.0f} DM. Profit here turns on a few large bad loans, and the sample
 has only {bad.sum()} bad loans in all, so a ranking on these data deserves little trust.
 

@@ -16,7 +16,7 @@
 # We fit two rules that are both linear in $x$, and so both misspecified: a logit, and the
 # maximum-utility (MU) estimator. The sample is large, so what follows is not sampling error.
 
-# %% tags=["parameters"] small={"large": 2000, "reps": 2, "n": 120}
+# %% tags=["parameters"] small={"large": 2000, "reps": 2, "n": 100}
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -26,7 +26,7 @@ import pandas as pd
 from musvmstat import logit, max_utility, musvm
 from musvmstat.simulation import monte_carlo, oracle_ratio, preference
 
-large, n, reps = 50_000, 500, 40
+large, n, reps = 20_000, 500, 30
 
 # %%
 design = preference(2)
@@ -40,7 +40,9 @@ fits = {
 # %% tags=["hide-input"] caption="Above: the true probability, the linear logit and the cutoff. Below: where each rule takes the action $+1$."
 grid = pd.DataFrame({"x": np.linspace(-2.5, 2.5, 501)})
 P, c = design.probability(grid), design.utility.table(grid)["c"]
-figure, (above, below) = plt.subplots(2, sharex=True, height_ratios=[3, 1.3], figsize=(6.8, 4))
+figure, (above, below) = plt.subplots(
+    2, sharex=True, height_ratios=[3, 1.3], figsize=(6.8, 4)
+)
 above.plot(grid["x"], P, label="true P(x)")
 above.plot(grid["x"], fits["linear logit"].predict(grid, "probability"), label="linear logit")
 above.plot(grid["x"], c, "k--", linewidth=1, label="cutoff c(x)")
@@ -54,40 +56,31 @@ figure
 
 # %% [markdown]
 # The *oracle ratio* is a rule's utility as a share of that of someone who knows $P$; tossing a coin
-# gives zero. MU estimates no probability, but a logit can be made to copy its decisions: take the
-# line that crosses the cutoff where MU switches, with the best likelihood among those that cross in
-# the same direction. That lets us judge both rules by both criteria.
+# gives zero. MU estimates no probability, but we can give it one that implies the same decisions:
+# add a multiple of its score to the log-odds of $c(x)$, and choose the multiple by likelihood. Then
+# both criteria apply to every rule.
 
 # %% caption="Two criteria on new data"
-from scipy.special import expit
-from scipy.special import logit as log_odds
-
-intercept, slope = fits["linear MU"].params[["Intercept", "x"]]
-switch = -intercept / slope
+from scipy import special
 
 
 def log_likelihood(p, data):
     return np.log(np.where(data["y"] == 1, p, 1 - p)).mean()
 
 
-def copy_of_mu(steepness, data):
-    index = np.sign(slope) * steepness * (data["x"] - switch)
-    return expit(log_odds(design.utility.table(data)["c"]) + index)
+def implied_by_mu(multiple, data):
+    score = fits["linear MU"].predict(data, "score") / abs(fits["linear MU"].params["x"])
+    return special.expit(special.logit(design.utility.table(data)["c"]) + multiple * score)
 
 
-steepness = max(np.geomspace(0.001, 1, 40), key=lambda s: log_likelihood(copy_of_mu(s, train), train))
-probabilities = {
-    name: copy_of_mu(steepness, test) if "MU" in name else fit.predict(test, "probability")
-    for name, fit in fits.items()
-}
-scores = pd.DataFrame(
-    [
-        (log_likelihood(probabilities[name], test), oracle_ratio(design, test, fit.predict(test)))
-        for name, fit in fits.items()
-    ],
-    index=list(fits),
-    columns=["log-likelihood a row", "oracle ratio"],
-)
+multiples = np.geomspace(0.001, 1, 20)
+best = max(multiples, key=lambda m: log_likelihood(implied_by_mu(m, train), train))
+
+scores = pd.DataFrame()
+for name, fit in fits.items():
+    p = implied_by_mu(best, test) if "MU" in name else fit.predict(test, "probability")
+    scores.loc[name, "log-likelihood a row"] = log_likelihood(p, test)
+    scores.loc[name, "oracle ratio"] = oracle_ratio(design, test, fit.predict(test))
 print(scores)
 
 # %% tags=["prose"]
@@ -107,8 +100,8 @@ With {n} rows, variance matters as much as bias. MU has a non-convex objective a
 MU-SVM replaces that objective by a convex one with a penalty, which makes flexible rules usable.
 We draw {reps} samples from each of four designs. Preferences 1 and 2 share the $P(x)$ above, with a
 constant and a rising cutoff. Preferences 3 and 4 have two covariates, a $P(x)$ that no
-polynomial logit matches, and $c = 0.75$; in Preference 4 the stake is three times as large near the
-middle of the sample.
+polynomial logit matches exactly, and $c = 0.75$; in Preference 4 the stake is three times as large where
+$|x_1 + x_2| < 1.5$.
 """)
 
 # %% caption="Oracle ratio in percent, with its Monte Carlo standard error"
@@ -125,12 +118,16 @@ runs = {
     for k in (1, 2, 3, 4)
 }
 cell = "{0.ratio:.1f} ({0.se:.1f})".format
-print(pd.DataFrame({name: (100 * run.table).apply(cell, axis=1) for name, run in runs.items()}))
+print(
+    pd.DataFrame({name: (100 * run.table).apply(cell, axis=1) for name, run in runs.items()})
+)
 
 # %% tags=["hide-input"] caption="The oracle ratio across samples: median, quartiles, and the 5th and 95th percentiles."
 figure, panels = plt.subplots(1, 4, sharex=True, sharey=True, figsize=(6.8, 2.6))
 for panel, (name, run) in zip(panels, runs.items(), strict=True):
-    low, first, median, third, high = 100 * run.ratios.quantile([0.05, 0.25, 0.5, 0.75, 0.95]).values
+    low, first, median, third, high = (
+        100 * run.ratios.quantile([0.05, 0.25, 0.5, 0.75, 0.95]).values
+    )
     panel.hlines(list(estimators), low, high, linewidth=1)
     panel.hlines(list(estimators), first, third, linewidth=5)
     panel.plot(median, list(estimators), "|", color="white")

@@ -31,7 +31,7 @@ losses = Utility.from_losses(
     false_positive=1, false_negative="unemployment / 3", actions=("wait", "prepare")
 )
 outcome = "I(lead(unemployment, 2) > unemployment)"
-formula = f"{outcome} ~ diff(unemployment) + I(400 * diff(log(gdp))) + diff(tbill, 4) + inflation"
+formula = f"{outcome} ~ diff(unemployment) + diff(log(gdp)) + diff(tbill, 4) + inflation"
 
 fit = musvm(formula, macro, losses, time="date", horizon=2)
 print(fit.summary())
@@ -116,7 +116,7 @@ print(f"""
 ## What we learn
 
 With an expanding window the smallest loss belongs to *{loss["expanding window"].idxmin()}*, and with
-a rolling one to *{loss["rolling window"].idxmin()}*. Forgetting old data helps {len(helped)} of the
+a rolling one to *{loss["rolling window"].idxmin()}*. Forgetting old data helps {len(helped) or "none"} of the
 {len(rules)} rules. With the expanding window and the same predictors,
 **{"the logit beats the MU-SVM" if lead.difference < 0 else "the MU-SVM does at least as well as the logit"}**:
 the difference is {abs(lead.difference):.3f} a quarter, and its interval

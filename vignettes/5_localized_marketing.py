@@ -12,14 +12,14 @@
 # balance, counted up to 5,000 euros. These payoffs are illustrative. We leave out the call's
 # duration and the number of calls, which are known only afterwards.
 
-# %% tags=["parameters"] small={"every": 20}
+# %% tags=["parameters"] small={"every": 40, "folds": 2}
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from musvmstat import Utility, compare, datasets, logit, musvm
 
-every = 1  # use every client
+every, folds = 1, 5  # use every client, and five folds
 
 # %%
 clients = datasets.load("bank_marketing")[::every]
@@ -53,11 +53,8 @@ penalty and bandwidth. Regions overlap, and weights $w_b(x)$ that sum to one joi
 # $$ f(x) = \sum_b w_b(x) f_b(x), \qquad w_b(x) = 0 \text{ outside region } b. $$
 
 # %%
-local = musvm(formula, train, profit, kernel="rbf", regions="auto")
+local = musvm(formula, train, profit, kernel="rbf", regions="auto", cv=folds)
 print(local.summary())
-
-# %% caption="The first regions"
-print(local.regions.head(6))
 
 # %% [markdown]
 # ## On clients drawn at random
@@ -69,7 +66,7 @@ print(local.regions.head(6))
 # %%
 rules = {
     "logit": logit(formula, train, profit),
-    "linear MU-SVM": musvm(formula, train, profit),
+    "linear MU-SVM": musvm(formula, train, profit, cv=folds),
     "localized": local,
     "localized, anchored": local.update(anchor="logit"),
 }
@@ -99,16 +96,23 @@ figure
 
 # %%
 earlier, later = clients[: len(train)], clients[len(train) :]
-refitted = {name: fit.update(". ~ . - month - day", data=earlier) for name, fit in rules.items()}
+undated = ". ~ . - month - day"
+refitted = {name: fit.update(undated, data=earlier) for name, fit in rules.items()}
 in_time = compare(refitted, newdata=later)
 print(in_time)
 
 # %% tags=["hide-input"] caption="Profit a client, in euros"
 everyone = payoffs["true_positive"].where(clients["subscribed"] == 1, -5).where(~hopeless, 0)
 earned = pd.DataFrame(
-    {"random split": at_random.table["mean_utility"], "later calls": in_time.table["mean_utility"]}
+    {
+        "random split": at_random.table["mean_utility"],
+        "later calls": in_time.table["mean_utility"],
+    }
 ).loc[list(rules)]
-earned.loc["call all who could pay"] = [everyone[test.index].mean(), everyone[later.index].mean()]
+earned.loc["call all who could pay"] = [
+    everyone[test.index].mean(),
+    everyone[later.index].mean(),
+]
 print(earned)
 
 
@@ -118,7 +122,11 @@ def against_logit(result, name):
     size = f"{abs(row.difference):.3f} euros a client (standard error {row.se:.3f})"
     if row.difference == 0:
         return "earns the same as the logit"
-    return f"beats the logit by {size}" if row.difference > 0 else f"**trails the logit** by {size}"
+    return (
+        f"beats the logit by {size}"
+        if row.difference > 0
+        else f"**trails the logit** by {size}"
+    )
 
 
 beaten = earned["later calls"][list(rules)] < earned["later calls"].iloc[-1]
@@ -130,9 +138,9 @@ On the random split the localized rule {against_logit(at_random, "localized")}, 
 {against_logit(in_time, "localized")}, and the anchored one
 {against_logit(in_time, "localized, anchored")}.
 
-The larger lesson is in the last row of the table. The share who subscribe went from
+Now look at the last row of the table. The share who subscribe went from
 {earlier.subscribed.mean():.1%} in the earlier calls to {later.subscribed.mean():.1%} in the later ones,
-and on those, calling everyone whose balance could repay the call beats {beaten.sum()} of the
+and on those, calling everyone whose balance could repay the call beats {beaten.sum() or "none"} of the
 {len(rules)} fitted rules. No estimator protects against a change in the population, and the intervals
 above, which treat clients as independent draws, do not measure that risk. Validate in the order
 in which the rule will be used.

@@ -19,15 +19,15 @@
 # our own grid, and we declare the limits: $K(x, x) + c^2$ is $1.25$ for a Gaussian kernel here, and a
 # right action always pays 5.
 
-# %% tags=["parameters"] small={"population": 5000, "sizes": [100, 200]}
-import matplotlib.pyplot as plt
+# %% tags=["parameters"] small={"n": 200, "sizes": [100, 200]}
 import numpy as np
 import pandas as pd
+from scipy.stats import beta
 
 from musvmstat import musvm
 from musvmstat.simulation import preference
 
-n, population, sizes = 1000, 100_000, [250, 1000, 4000]
+n, sizes = 1000, [250, 1000, 4000]
 
 # %% caption="Bounds on the expected loss, at 95%"
 design = preference(1)
@@ -42,10 +42,12 @@ print(bounds.iloc[:, :3].join(bounds[["loss_bound", "vacuous", "guaranteed"]]))
 # %% [markdown]
 # Theorem 4 is for one fixed $\mu$ and one fixed ramp. Proposition 5 allows the ramp to be chosen from
 # the data, and Corollary 6 allows the same for $\mu$. Since we cross-validated $\mu$, only the
-# corollary is a guarantee. Because $P(x)$ is known, we can set it beside the truth.
+# corollary is a guarantee. Because $P(x)$ and the distribution of $x$ are known, we can integrate
+# to get the truth.
 
 # %%
-everyone = design.sample(population, seed=2)
+quantiles = (np.arange(4000) + 0.5) / 4000
+everyone = pd.DataFrame({"x": 5 * beta.ppf(quantiles, 1, 1.3) - 2.5})
 P = design.probability(everyone)
 
 
@@ -69,48 +71,45 @@ a rule that was wrong every time would lose 10. The bound is
 A larger $\\mu$ shrinks the complexity term, but it also flattens the score toward a constant.
 """)
 
+
 # %%
-path = {n * mu: fit.update(mu=mu) for mu in grid}
-along = pd.DataFrame(
-    {
-        "Theorem 4": {k: f.bounds(**limits).loc["Theorem 4", "loss_bound"] for k, f in path.items()},
-        "true loss": {k: true_loss(f.predict(everyone)) for k, f in path.items()},
-    }
-)
+def bound_and_truth(refit):
+    bound = refit.bounds(**limits).loc["Theorem 4", "loss_bound"]
+    return {"Theorem 4": bound, "true loss": true_loss(refit.predict(everyone))}
+
+
+along = pd.DataFrame([bound_and_truth(fit.update(mu=mu)) for mu in grid], index=n * grid)
 
 # %% tags=["hide-input"] caption="The bound and the truth for each fixed penalty. Both axes are logarithmic."
 axes = along.plot(loglog=True, marker="o", markersize=4)
 axes.axhline(10, color="black", linestyle="--", linewidth=1, label="always wrong")
-axes.axhline(constant, color="grey", linestyle=":", linewidth=1, label="better constant action")
+axes.axhline(
+    constant, color="grey", linestyle=":", linewidth=1, label="better constant action"
+)
 axes.set(xlabel="n \N{MULTIPLICATION SIGN} mu", ylabel="loss a row")
 axes.legend()
 
 # %% caption="Theorem 4 as the sample grows"
 rows = {}
-for size in sizes:
-    sample = design.sample(size, seed=3)
-    for name, mu in {"mu = 1 / n": 1 / size, "mu = n^(-1/3)": size ** (-1 / 3)}.items():
-        refit = fit.update(data=sample, mu=mu)
-        rows.setdefault(f"n = {size}", {}).update(
-            {
-                f"bound, {name}": refit.bounds(**limits).loc["Theorem 4", "loss_bound"],
-                f"truth, {name}": true_loss(refit.predict(everyone)),
-            }
-        )
-growth = pd.DataFrame(rows)
+for name, power in {"mu = 1/n": -1, "mu = n^(-1/3)": -1 / 3}.items():
+    for size in sizes:
+        refit = fit.update(data=design.sample(size, seed=3), mu=size**power)
+        rows[name, size] = bound_and_truth(refit)
+growth = pd.DataFrame(rows).T.rename_axis(["penalty", "n"])
 print(growth)
 
 # %% tags=["prose"]
 tightest = along["Theorem 4"].idxmin()
+fast, slow = growth.loc["mu = 1/n"], growth.loc["mu = n^(-1/3)"]
 useful = (along["Theorem 4"] < constant).sum()
 print(f"""
 The bound is lowest, at {along["Theorem 4"][tightest]:.1f}, where $n \\mu$ is {tightest:g} and the rule
 truly loses {along["true loss"][tightest]:.2f}. It shows that the rule beats a constant action at
 {useful or "none"} of the {len(along)} penalties. Nor does the sample size help by itself. The paper's grid keeps
 $n \\mu$ fixed as $n$ grows, so the complexity term stays where it is: from {sizes[0]} to {sizes[-1]} rows
-the bound goes from {growth.iloc[0, 0]:.0f} to {growth.iloc[0, -1]:.0f}. With a penalty that falls more
-slowly the bound does shrink, to {growth.iloc[2, -1]:.1f}, but that rule loses {growth.iloc[3, -1]:.2f}
-against {growth.iloc[1, -1]:.2f}.
+the bound goes from {fast.iloc[0, 0]:.0f} to {fast.iloc[-1, 0]:.0f}. With a penalty that falls more
+slowly the bound does shrink, from {slow.iloc[0, 0]:.1f} to {slow.iloc[-1, 0]:.1f}; at the largest size that
+rule truly loses {slow.iloc[-1, 1]:.2f}, against {fast.iloc[-1, 1]:.2f}.
 
 The theorem's use is qualitative. It holds for every rule in a large class and for every
 distribution, and does not depend on the number of features. That explains why a penalty makes a rich
@@ -130,9 +129,17 @@ for size in (300, 1000, 3000, 10_000):
     holdout = design.sample(size, seed=4)
     betting = fit.evaluate(holdout, psi_max=10).loc["gain"]
     normal = fit.evaluate(holdout).loc["gain"]
-    intervals[size] = [betting.estimate, betting.lower, betting.upper, normal.lower, normal.upper]
+    intervals[size] = [
+        betting.estimate,
+        betting.lower,
+        betting.upper,
+        normal.lower,
+        normal.upper,
+    ]
 columns = ["estimate", "betting, lower", "betting, upper", "normal, lower", "normal, upper"]
-intervals = pd.DataFrame.from_dict(intervals, "index", columns=columns).rename_axis("rows held out")
+intervals = pd.DataFrame.from_dict(intervals, "index", columns=columns).rename_axis(
+    "rows held out"
+)
 print(intervals)
 
 # %% tags=["prose"]
@@ -158,5 +165,5 @@ the scaling and the limits then come from the sample.
 # %% [markdown]
 # ## References
 #
-# - Sun, Y. (2024). *Support Vector Decision Making*. UC San Diego. Section 5 has the bounds.
+# - Sun, Y. (2024). *Support Vector Decision Making*. UC San Diego. Section 5.2 has the bounds.
 # - The betting bound is due to Waudby-Smith and Ramdas (2024).

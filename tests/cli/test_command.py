@@ -88,7 +88,7 @@ def test_the_other_methods(run):
 def test_predictions_keep_rows_codes_and_text(run):
     run(f"{FIT} {PAYOFFS} --method logit --actions '=1+1,@yes' --save rule.musvm")
     Path("new.csv").write_text(
-        "code;amount;duration;checking\n1.10;1000,5;60;no account\n1.20;;6;no account\n-A1;9000;6;no account\n"
+        "code;amount;duration;checking\n1.10;1000,5;60;no account\n1.20;;6;no account\n-A1;9000;6;below 0 DM\n"
     )
     status, output, messages = run("predict rule.musvm new.csv --id code --type action,label")
     assert status == 0
@@ -114,7 +114,10 @@ def test_the_manual_s_examples_run(run):
     LOANS.drop(columns="repaid").rename_axis("customer").to_csv("applicants.csv")
     lines = re.findall(r"```sh\nmusvmstat (.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
     for line in lines:
-        assert run(line.replace("\\\n", "").replace("--reps 20", "--reps 2 --jobs 1"))[0] == 0
+        status, _, messages = run(
+            line.replace("\\\n", "").replace("--reps 20", "--reps 2 --jobs 1")
+        )
+        assert status == 0, messages
     assert set(pd.read_csv("decisions.csv")["label"]) == {"approve", "reject"}
     assert "approve" in Path("loans.html").read_text(encoding="utf-8")
     assert set(pd.read_csv("replication/replication.csv")["method"]) == {"ML"}

@@ -20,9 +20,10 @@ from cycler import cycler
 
 from musvmstat.core.errors import MusvmWarning
 from musvmstat.core.version import __version__
-from musvmstat.output import style
-from musvmstat.output.content import Block, Code, Document, Figure, Note, Output
+from musvmstat.output import comparison, style
+from musvmstat.output.content import Block, Code, Document, Figure, Note, Output, plain
 from musvmstat.output.frames import frame_table
+from musvmstat.results.comparison import Comparison
 from vignettes.tools.prose import Heading, inline, outline, read_markdown
 
 # So that a vignette's own plots look like the package's.
@@ -50,7 +51,9 @@ def run_vignette(script: Path, *, small: bool) -> Document:
             if cell.cell_type == "markdown":
                 parts += read_markdown(cell.source)
             else:
-                parts += _code_cell(cell, variables, f"<{script.name}, cell {number}>")
+                for part in _code_cell(cell, variables, f"<{script.name}, cell {number}>"):
+                    if not _is_repeated_note(part, parts):
+                        parts.append(part)
                 variables.update(cell.metadata.get("small", {}) if small else {})
     title, *body = parts
     if not isinstance(title, Heading):
@@ -58,6 +61,12 @@ def run_vignette(script: Path, *, small: bool) -> Document:
     notice = [Note(_SMALL_RUN, warning=True)] if small else []
     subtitle = f"A vignette of musvmstat {__version__}, run from vignettes/{script.name}"
     return Document(title.text, [*notice, *outline(body)], subtitle)
+
+
+def _is_repeated_note(part: Block | Heading, earlier: list[Block | Heading]) -> bool:
+    """A comparison both warns and prints its warnings."""
+    said = (plain(note.text) for note in earlier if isinstance(note, Note))
+    return isinstance(part, Note) and any(plain(part.text) in text for text in said)
 
 
 def _code_cell(cell: Any, variables: dict[str, Any], place: str) -> Iterator[Block | Heading]:
@@ -71,6 +80,8 @@ def _code_cell(cell: Any, variables: dict[str, Any], place: str) -> Iterator[Blo
     for item in shown:
         if isinstance(item, pd.DataFrame):
             yield frame_table(item, caption)
+        elif isinstance(item, Comparison):
+            yield from comparison.blocks(item._compared)
         elif isinstance(item, matplotlib.figure.Figure):
             yield Figure(item, caption)
         elif "prose" in tags:
@@ -79,11 +90,11 @@ def _code_cell(cell: Any, variables: dict[str, Any], place: str) -> Iterator[Blo
             yield Output(item.rstrip())
     for warning in warned:
         if issubclass(warning.category, MusvmWarning):
-            yield Note(f"Warning: {warning.message}", warning=True)
+            yield Note(str(warning.message), warning=True)
 
 
 def _execute(source: str, variables: dict[str, Any], place: str) -> list[Any]:
-    """Printed text and printed frames, in order, and the figure that the cell ends with."""
+    """Printed text and tables, in order, and the figure that the cell ends with."""
     shown: list[Any] = []
     text = io.StringIO()
 
@@ -93,8 +104,8 @@ def _execute(source: str, variables: dict[str, Any], place: str) -> list[Any]:
         text.truncate()
 
     def show(*values: Any, **options: Any) -> None:
-        if [type(value) for value in values] == [pd.DataFrame]:
-            keep(values[0].copy())
+        if len(values) == 1 and isinstance(values[0], pd.DataFrame | Comparison):
+            keep(values[0].copy() if isinstance(values[0], pd.DataFrame) else values[0])
         else:
             print(*values, **options)
 

@@ -37,13 +37,17 @@ def read_markdown(source: str) -> Iterator[Block | Heading]:
             case "blockquote":
                 yield Note(_text(node))
             case "bullet_list" | "ordered_list":
-                yield Items(list(map(_text, node.children)), numbered=node.type == "ordered_list")
+                yield Items(
+                    list(map(_text, node.children)), numbered=node.type == "ordered_list"
+                )
             case "math_block":
                 yield Formula(node.content.strip())
             case "fence":
                 yield Code(node.content.rstrip())
             case other:
-                raise ValueError(f"A vignette cannot hold Markdown's {other}: {source[:60]!r}")
+                raise ValueError(
+                    f"A vignette cannot hold Markdown's {other}: {source[:60]!r}"
+                )
 
 
 def inline(source: str) -> Text:
