@@ -178,7 +178,7 @@ def test_the_iteration_limit_ends_a_cycle_and_leaves_a_true_gap(monkeypatch):
     working = iter([dense.active_set])
 
     def cycle(*arguments):
-        return False, 0, 1e8
+        return False, 0, 1e10
 
     monkeypatch.setattr(dense, "active_set", lambda *arguments: next(working, cycle)(*arguments))
     monkeypatch.setattr(dense, "smo", lambda *arguments: False)

@@ -32,10 +32,25 @@ def remove_rounding(a: Array, lo: Array, hi: Array) -> None:
 
 @brief
 def measure(
-    r: Array, lo: Array, hi: Array, a: Array, Qa: Array, mu: float, free_intercept: bool
+    r: Array,
+    lo: Array,
+    hi: Array,
+    z: Array,
+    a: Array,
+    Ka: Array,
+    mu: float,
+    free_intercept: bool,
+    Qa: Array,
 ) -> tuple[float, float, float, float, float]:
-    """kappa_0, the loss, a'Qa, the absolute gap and the largest residual of the wrong sign."""
-    n = len(a)
+    """kappa_0, the loss, a'Qa, the absolute gap and the largest residual of the wrong sign.
+
+    Fills Qa, where Q = K + zz'.
+    """
+    n, pull = len(a), 0.0
+    for i in range(n):
+        pull += z[i] * a[i]
+    for i in range(n):
+        Qa[i] = Ka[i] + pull * z[i]
     if free_intercept:
         lowest, highest, total, weight = -np.inf, np.inf, 0.0, 0.0
         for i in range(n):

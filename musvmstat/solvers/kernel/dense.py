@@ -15,7 +15,7 @@ from musvmstat.solvers.kernel.active_set import FLOAT_ROWS, INTEGER_ROWS, active
 from musvmstat.solvers.kernel.cholesky import factor_panel
 from musvmstat.solvers.kernel.compiled import CHUNK, multiply
 from musvmstat.solvers.kernel.gram import Gram
-from musvmstat.solvers.kernel.smo import count_inside, smo
+from musvmstat.solvers.kernel.smo import count_changes, count_inside, smo
 
 _FEW_FREE = 60
 _GROWTH = 1.5
@@ -79,8 +79,8 @@ class Dense:
 
     def _by_smo(self, z: Array, a: Array, h: Array, tolerance: float) -> bool:
         n, spent = len(a), 0
-        side = (a == self.hi).view(np.int8) - (a == self.lo)
-        m = n - np.count_nonzero(side)
+        sides, m = np.zeros(n, np.int64), count_inside(a, self.lo, self.hi)
+        count_changes(a, self.lo, self.hi, sides)
         self.m = 0
         while True:
             stop_if_abandoned()
@@ -88,8 +88,10 @@ class Dense:
             if smo(self.Q, z, self.diagonal, self.shift, self.lo, self.hi, a, h, tolerance, steps):
                 return True
             spent += steps
-            before, side = side, (a == self.hi).view(np.int8) - (a == self.lo)
-            m, changes = n - np.count_nonzero(side), np.count_nonzero(side != before)
+            m, changes = (
+                count_inside(a, self.lo, self.hi),
+                count_changes(a, self.lo, self.hi, sides),
+            )
             slower = spent * n > _START_COST * m**3 and steps * n > _CHANGE_COST * changes * m * m
             if slower or spent > _STEP_LIMIT * n:
                 self.work += spent * n

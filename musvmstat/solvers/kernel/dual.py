@@ -5,7 +5,7 @@ solution is a feasible start for the next.
 """
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _TINY = float(np.finfo(float).tiny)
 _NEGLIGIBLE = 1e-8  # an objective below this share of sum (hi - lo) |r| is lost in rounding
 
 
-@dataclass(frozen=True, eq=False)
-class Point:
+class Point(NamedTuple):
     """Feasible multipliers, and what freshly computed residuals say of them."""
 
     mu: float
@@ -62,8 +61,10 @@ class Dual:
         if Ka is None:
             remove_rounding(a, self.lo, self.hi)
             Ka = self.method.times(a)
-        Qa = Ka + (self.z @ a) * self.z
-        kappa_0, loss, square, gap, worst = measure(self.r, self.lo, self.hi, a, Qa, mu, self.free)
+        Qa = np.empty(len(a))
+        kappa_0, loss, square, gap, worst = measure(
+            self.r, self.lo, self.hi, self.z, a, Ka, mu, self.free, Qa
+        )
         objective = loss + max(square, 0.0) / (2 * mu)
         unit = max(objective, _NEGLIGIBLE * self.size * self.weight, _TINY)
         return Point(mu, a, Ka, Qa, kappa_0, square, objective, unit, gap / unit, worst)
@@ -73,9 +74,9 @@ class Dual:
         a, t = previous.a, mu / previous.mu
         loss = previous.objective - previous.square / (2 * previous.mu)
         interpolates = previous.gap * previous.unit >= loss / 2
-        scaling_gains = t < 1 and (1 + t) * previous.square / 2 > mu * (self.r @ a)
         # Scaling frees every row that was at a bound, which only SMO does not mind.
-        if scaling_gains and (interpolates or self.method.prefers_smo(a)):
+        may_scale = t < 1 and (interpolates or self.method.prefers_smo(a))
+        if may_scale and (1 + t) * previous.square / 2 > mu * (self.r @ a):
             return self.point(mu, t * a, t * previous.Ka)
         return self.point(mu, a, previous.Ka)
 

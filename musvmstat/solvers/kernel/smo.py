@@ -56,6 +56,17 @@ def smo(
 
 
 @brief
+def count_changes(a: Array, lo: Array, hi: Array, sides: Array) -> int:
+    """Record in `sides` the bound that each row is at, if any, and count the rows that moved."""
+    count = 0
+    for k in range(len(a)):
+        side = 2 * (a[k] == hi[k]) + (a[k] == lo[k])
+        count += side != sides[k]
+        sides[k] = side
+    return count
+
+
+@brief
 def count_inside(a: Array, lo: Array, hi: Array) -> int:
     count = 0
     for k in range(len(a)):
