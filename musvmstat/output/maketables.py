@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.output.views.coefficients import parametric_part
+from musvmstat.output.views.coefficients import INTERCEPT, parametric_part
 from musvmstat.output.views.overview import glance, nobs
 from musvmstat.training.study import Study
 
@@ -17,7 +17,9 @@ _GLANCED = (
 
 def coef_table(study: Study) -> pd.DataFrame:
     """No standard errors are known, and maketables prints a dash for a missing one."""
-    b = parametric_part(study).rename_axis("Coefficient")
+    b = parametric_part(study)
+    # maketables fails on a model without rows, as a localized fit would be.
+    b = (b if len(b) else b.reindex([INTERCEPT])).rename_axis("Coefficient")
     return pd.DataFrame({"b": b, "se": np.nan, "t": np.nan, "p": np.nan})
 
 

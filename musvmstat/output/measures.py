@@ -8,6 +8,7 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.averages import Average, average
 from musvmstat.core.bases import monomial_names, monomials
+from musvmstat.core.parallel import generator
 from musvmstat.core.rules import Expansion
 from musvmstat.core.scaling import Scaling
 from musvmstat.core.targets import class_margins
@@ -19,7 +20,7 @@ from musvmstat.output.views.coefficients import CUTOFF, parametric_part
 from musvmstat.output.views.support import support_of
 from musvmstat.training.study import Study
 
-_ROWS_FOR_A_SPREAD = 20_000
+_CELLS_FOR_SPREADS = 5_000_000
 
 
 class Rival(NamedTuple):
@@ -115,10 +116,15 @@ def support_mask(study: Study) -> Array:
 
 def spreads(study: Study) -> pd.Series:
     """The standard deviation of what each coefficient multiplies; 0 if it is constant."""
-    counted = np.flatnonzero(study.sample.weights)
-    sample = study.sample.take(counted[:: len(counted) // _ROWS_FOR_A_SPREAD + 1])
     degree = 1 if study.is_localized else int(study.model.learnt.setting.get("degree", 1))
-    names, columns = monomial_names(study.model.encoder.names, degree), monomials(sample.X, degree)
+    names, rows = (
+        monomial_names(study.model.encoder.names, degree),
+        study.sample.weights.nonzero()[0],
+    )
+    if (most := _CELLS_FOR_SPREADS // (len(names) + 1)) < len(rows):
+        rows = generator(0).choice(rows, most, replace=False)
+    sample = study.sample.take(rows)
+    columns = monomials(sample.X, degree)
     if study.is_decision:
         names, columns = [*names, CUTOFF], np.column_stack([columns, sample.cutoff])
     scale = Scaling.learn(columns, sample.weights, centred=True).scale

@@ -39,7 +39,7 @@ def test_the_credit_summary_fits_a_screen_and_lists_every_coefficient():
     assert f"{len(fit.support_vectors)} support vectors" in text
     for name, value in fit.params.items():
         shown = re.search(rf"  {re.escape(name)} +(-?[\d.]+)", text)[1]
-        assert float(shown) == pytest.approx(value, rel=0.05)
+        assert float(shown) == pytest.approx(value, rel=0.05, abs=1e-9)
 
 
 def test_rivals_are_scored_on_the_same_folds():

@@ -31,14 +31,15 @@ _SETTABLE = re.compile(
 )
 _COMMANDS = {"strong": "textbf", "emphasis": "emph", "code": "texttt"}
 _HEADINGS = ("section", "subsection", "subsubsection")
-_LONG_CELL = 40
+_LONG_CELL = 26
 _FACT_COLUMNS = r"lp{0.72\linewidth}"
 
 
 def render(document: Document) -> str:
     heading = [Span("strong", document.title) if document.title else "", document.subtitle]
-    blocks = [*(content.Paragraph(text) for text in heading if text), *document.blocks]
-    return "% Needs \\usepackage{booktabs}\n" + _blocks(blocks, 0) + "\n"
+    # Ragged, since a formula's typewriter font cannot stretch to fill a line.
+    lines = [rf"{{\raggedright\noindent {_inline(text)}\par}}\medskip" for text in heading if text]
+    return "\n".join([r"% Needs \usepackage{booktabs}", *lines, _blocks(document.blocks, 0), ""])
 
 
 def _character(character: str) -> str:
@@ -106,7 +107,7 @@ def _block(block: Block, depth: int) -> str:
 
 def _values_table(values: content.Values) -> content.Table:
     pairs = list(values.pairs)
-    if len(pairs) <= 8 or max(len(content.plain(name)) for name, _ in pairs) > 32:
+    if len(pairs) <= 8 or max(len(content.plain(name)) for name, _ in pairs) > _LONG_CELL:
         return content.Table(["", "Estimate"], pairs, caption=values.caption, note=values.note)
     half = (len(pairs) + 1) // 2
     rows = [(*a, *b) for a, b in zip(pairs[:half], [*pairs[half:], ("", "")], strict=False)]
@@ -144,7 +145,9 @@ def _table(table: content.Table) -> str:
             lines.append(_row(row, table.alignment))
     parts = [
         _inline(table.caption),
-        r"{\small" + _environment("tabular", [*lines, r"\bottomrule"], f"{{{columns}}}") + "}",
+        r"{\small"
+        + _environment("tabular", [*lines, r"\bottomrule"], f"{{@{{}}{columns}@{{}}}}")
+        + "}",
         rf"{{\footnotesize {_inline(table.note)}\par}}" if table.note else "",
     ]
     return "\\par\\nopagebreak\\smallskip\n".join(r"\noindent " + part for part in parts if part)

@@ -21,7 +21,9 @@ def blocks(study: Study) -> Iterator[Block]:
     others = [name for name in call.explicit if name not in ("formula", "n_jobs", "progress")]
     arguments = [_in_pieces(study.schema.formula), "data"]
     arguments += [f"{name}={_written(call.arguments[name])}" for name in others]
-    yield paragraph("This call makes the same fit from the same data, on any number of cores.")
+    yield paragraph(
+        "This call made the fit. With the same seed, any number of cores gives the same result."
+    )
     yield Code("\n".join([f"{call.function}(", *(f"    {line}," for line in arguments), ")"]))
     versions = ", ".join(f"{name} {version}" for name, version in call.versions.items())
     facts: list[tuple[Text, Text]] = [("Seed", str(study.spec.seed)), ("Versions", versions)]

@@ -94,9 +94,8 @@ def _symbols(study: Study, machine: Machine) -> str:
 def _coefficients(names: Names) -> Iterator[Block]:
     study = names.study
     if not has_params(study):
-        yield paragraph(
-            "The rule is a sum over support vectors, so no list of coefficients describes it."
-        )
+        form = "a blend of regional rules" if study.is_localized else "a sum of kernel functions"
+        yield paragraph(f"The rule is {form}, so no one list of coefficients describes it.")
         if study.anchor is None:
             return
     values = parametric_part(study)

@@ -92,7 +92,8 @@ def _counts(names: Names, table: pd.DataFrame) -> Table:
 
 
 def _heaviest(names: Names, table: pd.DataFrame) -> Table:
-    top = table.iloc[np.argsort(-table["multiplier"].to_numpy(), kind="stable")[:_LISTED]]
+    # Under equal losses most multipliers tie at their cap; the worst misses then come first.
+    top = table.iloc[np.lexsort([-table["slack"], -table["multiplier"].round(10)])[:_LISTED]]
     levels = names.study.schema.levels
     columns: list[tuple[Text, list[str]]] = [
         ("Row", [level_name(label)[:_LONGEST_ROW_LABEL] for label in top.index]),

@@ -13,6 +13,8 @@ from musvmstat.output.views.coefficients import CUTOFF, LOGIT_CUTOFF, has_params
 from musvmstat.output.views.regions import region_table
 from musvmstat.training.study import Study
 
+_ROUNDING = 1e-9
+
 
 def coefficients(study: Study, most: int) -> Iterator[Block]:
     values = parametric_part(study)
@@ -31,11 +33,10 @@ def coefficient_cells(values: pd.Series) -> list[str]:
 
 
 def largest(study: Study, values: pd.Series, most: int) -> pd.Series:
-    """The terms that move the score most, in the formula's order."""
-    if len(values) <= most:
-        return values
-    sizes = measures.effects(study, measures.spreads(study)).abs().fillna(np.inf)
-    sizes[sizes.index == CUTOFF] = np.inf
+    """The terms that move the score most, in the formula's order. Rounding error becomes 0."""
+    sizes = measures.effects(study, measures.spreads(study)).abs()
+    values = values.mask((sizes > 0) & (sizes < _ROUNDING * sizes.max()), 0.0)
+    sizes = sizes.mask(sizes.isna() | (sizes.index == CUTOFF), np.inf)
     return values[values.index.isin(sizes.nlargest(most).index)]
 
 
@@ -104,4 +105,9 @@ def regions(names: Names, most: int) -> Iterator[Block]:
         align += "l"
     caption = "Regions" if len(table) <= most else f"The {most} largest of {len(table):,} regions"
     header, cells = zip(*columns, strict=True)
-    yield Table(header, list(zip(*cells, strict=True)), align, caption=caption)
+    note = (
+        markup(r"Where $\mu$ is inf, the logit's rule stands.")
+        if np.inf in set(shown["mu"])
+        else ""
+    )
+    yield Table(header, list(zip(*cells, strict=True)), align, caption=caption, note=note)

@@ -137,7 +137,7 @@
   } else if it.kind == "Items" { (if it.numbered { enum } else { list })(spacing: 0.8em, ..it.items.map(inline)) }
   else if it.kind == "Facts" {
     let cells = it.pairs.map(((label, value)) => (strong(inline(label)), inline(value)))
-    block(above: 1.3em, below: 1.3em,
+    block(above: 1.3em, below: 1.3em, breakable: false,
       small(grid(columns: (auto, 1fr), column-gutter: 1.4em, row-gutter: 0.75em, ..cells.flatten())))
   } else if it.kind == "Highlights" {
     let cells = it.pairs.map(((value, label)) => {
