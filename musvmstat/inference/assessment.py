@@ -59,6 +59,7 @@ def assess(
         )
     if not finite_sample:
         notes += caveats.few_disagreements(rule, better, f'The rule and "{name}"')
+    notes += caveats.free_gain(constants)
     table = pd.DataFrame(
         [intervals.mean_utility(rule, level), gain], index=["mean_utility", "gain"]
     )

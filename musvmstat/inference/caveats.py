@@ -1,12 +1,13 @@
 """What a reader should know before trusting an interval."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.averages import average
 from musvmstat.core.errors import warn
 from musvmstat.core.sample import Sample, losses
 from musvmstat.inference.design import units
@@ -34,27 +35,36 @@ def announce(table: pd.DataFrame, caveats: Iterable[Caveat]) -> pd.DataFrame:
     return table
 
 
-def costly_errors(rule: Scored, constant: Scored) -> float:
-    """How many costly errors the mean, or else the gain over a constant rule, rests on.
+class Exposure(NamedTuple):
+    """An estimate's standard error, beside what one more costly error would take from it."""
+
+    se: float
+    shift: float
+
+    @property
+    def errors(self) -> float:
+        """How many costly errors alone would give this standard error."""
+        return (self.se / self.shift) ** 2 if self.shift > 0 and self.se >= 0 else np.inf
+
+
+def exposure(rule: Scored, constant: Scored) -> Exposure:
+    """That of mean utility, or of the gain over a constant rule if it is the more fragile.
 
     "Costly" is read from what each action taken could have lost, so that an error counts against
-    the interval even if it never happened. With equal losses this is the number of errors.
+    the interval even if it never happened.
     """
     psi_positive, psi_negative = losses(rule.sample.payoff_table)
     at_risk = rule.share * np.maximum(np.where(rule.predictions > 0, psi_negative, psi_positive), 0)
-    wrong, differ = rule.predictions != rule.sample.y, disagreements(rule, constant)
-    count = _in_costly_units(at_risk, wrong)
-    if differ.sum() < FEW_DISAGREEMENTS:  # that interval does not lean on the errors seen
-        return count
-    return min(count, _in_costly_units(at_risk[differ], wrong[differ]))
+    found = [Exposure(average(rule.payoffs, rule.sample).se, _size_biased_mean(at_risk))]
+    differ = disagreements(rule, constant)
+    if differ.sum() >= FEW_DISAGREEMENTS:  # with fewer, the interval does not lean on the errors
+        se = average(rule.payoffs - constant.payoffs, rule.sample).se
+        found.append(Exposure(se, _size_biased_mean(at_risk[differ])))
+    return min(found, key=lambda each: each.errors)
 
 
-def _in_costly_units(at_risk: Array, wrong: Array) -> float:
-    """The number of errors of the size-biased mean stake that would give the same variance."""
-    if not at_risk.any():
-        return np.inf
-    stakes = at_risk / at_risk.max()
-    return float((stakes[wrong] ** 2).sum() * (stakes.sum() / (stakes @ stakes)) ** 2)
+def _size_biased_mean(stakes: Array) -> float:
+    return float(np.average(stakes, weights=stakes)) if stakes.any() else 0.0
 
 
 def few_errors(rule: Scored, constant: Scored, subject: str, advice: str) -> Iterator[Caveat]:
@@ -66,10 +76,11 @@ def few_errors(rule: Scored, constant: Scored, subject: str, advice: str) -> Ite
                 "the pinball loss, whose mean may not exist. Differences between rules are "
                 "not affected by heavy tails in the outcome."
             )
-    elif round(count := costly_errors(rule, constant)) < FEW_COSTLY_ERRORS:
+    elif (found := exposure(rule, constant)).errors < FEW_COSTLY_ERRORS:
         yield Caveat(
-            f"{subject} rests on a few costly errors (about {count:.0f} in {len(rule.sample):,} "
-            f"rows), so it may be too narrow and too hopeful. {advice}"
+            f"{subject} rests on a few costly errors: one more would lower the estimate by about "
+            f"{found.shift:.2g}, against a standard error of {found.se:.2g}. It may be too narrow "
+            f"and too hopeful. {advice}"
         )
 
 
@@ -86,6 +97,21 @@ def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Cavea
         yield Caveat(
             f"{names} differ on only {count} of the rows, so the interval for their difference "
             "comes from the stakes in those rows, not from the standard error alone.",
+            warning=False,
+        )
+
+
+def free_gain(constants: Sequence[Scored]) -> Iterator[Caveat]:
+    """A constant action is taken even where the other dominates, which takes no model to see."""
+    sample, share = constants[0].sample, constants[0].share
+    if constants[0].is_decision and (count := np.count_nonzero(sample.dominant)):
+        spared = (np.where(sample.dominant == 0, action, sample.dominant) for action in (-1, 1))
+        best = max(share @ sample.utility(actions) for actions in spared)
+        free = best - max(constant.mean for constant in constants)
+        yield Caveat(
+            f"In {count:,} of the rows one action is at least as good under both outcomes. Taking "
+            f"it there, and one action elsewhere, needs no model and already gains {free:.4g} a "
+            "row over the better constant action.",
             warning=False,
         )
 

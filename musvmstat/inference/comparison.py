@@ -152,7 +152,9 @@ def _interval_caveats(rules: dict[str, Scored], fits: list[str], baseline: str) 
         if name != baseline:
             yield from caveats.few_disagreements(rule, base, f'"{name}" and "{baseline}"')
     if base.is_decision:
-        constant = max((rules[name] for name in rules if name not in fits), key=lambda r: r.mean)
-        name = min(fits, key=lambda name: caveats.costly_errors(rules[name], constant))
-        subject = f'The result for "{name}"'
+        constants = [rules[name] for name in rules if name not in fits]
+        constant = max(constants, key=lambda rule: rule.mean)
+        name = min(fits, key=lambda name: caveats.exposure(rules[name], constant).errors)
+        subject = f'The interval for "{name}"'
         yield from caveats.few_errors(rules[name], constant, subject, "Score more rows.")
+        yield from caveats.free_gain(constants)

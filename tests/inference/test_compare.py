@@ -76,12 +76,12 @@ def test_training_rows_as_new_data_warn(fits):
 
 
 def test_few_disagreements_give_an_interval_from_the_stakes(fits):
-    near = logit("y ~ x", OLD[40:], PROFIT)
+    near = logit("y ~ x + w", OLD, PROFIT)
     found = compare({"logit": fits["logit"], "same": fits["logit"], "near": near}, NEW)
     same, close = found.table.loc["same"], found.table.loc["near"]
     assert same["lower"] < 0 == same["difference"] == same["disagreements"] < same["upper"]
     b = (4 + NEW["size"])[near.predict(NEW) != fits["logit"].predict(NEW)]
-    assert 0 < close["disagreements"] == len(b) < 30
+    assert 2 < close["disagreements"] == len(b) < 30
     hoeffding = np.sqrt(np.log(40) / 2 * (b**2).sum()) / 600
     assert close["upper"] - close["difference"] == pytest.approx(hoeffding)
     assert "agree on every row" in found.as_text()

@@ -118,9 +118,18 @@ def test_costly_errors_that_never_happened_still_warn():
     fit = logit("y ~ x", OLD, Utility(true_positive=1, false_positive=-50))
     many = draw(8000, 4)  # so that cheap errors are plenty
     lucky = many[many["y"] | (fit.predict(many) < 0)]
-    with pytest.warns(MusvmWarning, match=r"few costly errors \(about 0 in"):
-        assert fit.evaluate(lucky).loc["gain", "estimate"] > 0
-    assert fit.evaluate(lucky, psi_max=(1, 50)).loc["gain", "lower"] < 0
+    with pytest.warns(MusvmWarning, match="few costly errors: one more .* by about 0.006"):
+        usual = fit.evaluate(lucky).loc["gain"]
+    certain = fit.evaluate(lucky, psi_max=(1, 50)).loc["gain"]
+    assert usual["estimate"] - certain["lower"] > 5 * (usual["estimate"] - usual["lower"])
+
+
+def test_gains_that_need_no_model_are_pointed_out():
+    fit = logit("y ~ x", OLD, Utility(true_positive="40 * size - 10", false_positive=-1))
+    table = fit.evaluate(NEW)
+    approve = np.where(NEW["y"], 40 * NEW["size"] - 10, -1)
+    free = -approve[NEW["size"] <= 0.25].sum() / 600
+    assert f"already gains {free:.4g} a row" in table.attrs["notes"][-1]
 
 
 def test_a_constant_rule_gets_no_zero_width_interval():
