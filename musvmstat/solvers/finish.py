@@ -27,7 +27,7 @@ def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
     a[off] = np.where(e > 0, hi, lo)[off]
 
     near = np.argsort(np.abs(e) / (interior + 1e-12))
-    near = near[: min(np.count_nonzero(~off), _MERGED_ROWS) + len(design.pinned) + 10]
+    near = near[: min(int(np.count_nonzero(~off)), _MERGED_ROWS) + len(design.pinned) + 10]
     first, group = equal_rows(np.column_stack([program.Xt[:, near].T, program.r[near]]))
     rank = np.argsort(np.argsort(first))
     rows = near[rank[group] < _WORKING_ROWS + len(design.pinned)]

@@ -30,7 +30,7 @@ def by_cholesky(Xt: Array, batch: int) -> Factor:
     def factor(W: Array, ridge: Array) -> Solve:
         band = np.zeros((len(W), p, p), Xt.dtype)
         if products is None:
-            triangles = np.array([sum(A @ A.T for A in _roots(Xt, w))[first, second] for w in W])
+            triangles = np.array([sum(A @ A.T for A in _roots(Xt, w)) for w in W])[:, first, second]
         else:
             triangles = W @ products.T
         band.reshape(len(W), -1)[:, slots] = triangles
@@ -62,7 +62,7 @@ def by_qr(Xt: Array) -> Factor:
     def factor(W: Array, ridge: Array) -> Solve:
         R = np.diag(np.sqrt(ridge[0]))
         for A in _roots(Xt, W[0]):
-            R = np.linalg.qr(np.hstack([R.T, A]).T, mode="r")
+            R = np.asarray(np.linalg.qr(np.hstack([R.T, A]).T, mode="r"))
         # Rounding would swamp a smaller pivot, so its direction is damped.
         least = 1e-14 * np.linalg.norm(R, axis=0)
         R[range(p), range(p)] = np.copysign(np.maximum(np.abs(R.diagonal()), least), R.diagonal())

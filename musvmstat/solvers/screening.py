@@ -20,8 +20,9 @@ _ROUNDS = 4
 
 def solve_screened(design: Design, mus: Array, final: bool) -> list[Certified]:
     """The same fits as `solve_batches`, to which it turns when screening cannot help."""
-    size = int(0.6 * (design.n * design.p) ** (2 / 3))
-    if design.n < max(_MIN_ROWS, 4 * size):
+    # Any smaller, and the first round often runs off and must be repeated on twice the rows.
+    size = int(0.75 * (design.n * design.p) ** (2 / 3))
+    if design.n < max(_MIN_ROWS, 3 * size):
         return solve_batches(design, mus, final)
     pilot = _subsample(design, size)
     if pilot.is_trivial():
