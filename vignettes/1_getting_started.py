@@ -52,7 +52,10 @@ smallest. A classifier that counts errors ignores both facts.
 train = loans.sample(frac=0.7, random_state=0)
 test = loans.drop(train.index)
 
-formula = "repaid ~ log(amount) + duration + checking + history + savings + age"
+formula = (
+    "repaid ~ log(amount) + duration + checking + history + savings + purpose + age"
+    " + installment_rate"
+)
 fit = musvm(formula, train, utility=profit)
 print(fit.summary())
 
@@ -69,6 +72,11 @@ print(f"""
 The rule is determined by its support vectors: the {len(fit.support_vectors)} of {fit.nobs} loans that
 lie on the margin or on its wrong side. The others carry no weight, however safe or hopeless they
 are, whereas a logit gives every loan a say.
+""")
+if (values := fit.fittedvalues.round(6).nunique()) < 20:
+    print(f"""
+Here the score takes only {values} values. With dummy variables the hinge loss often settles on such a
+rule: it sorts applicants into a few groups, and does not rank them as a credit score would.
 """)
 
 # %% caption="The scores of the training loans, against the margins at $\\pm 1$."
@@ -127,8 +135,9 @@ fit.report("credit.html", newdata=test)
 fit.save("credit.musvm")
 
 rule = load_fit("credit.musvm")
-applicants = test[["amount", "duration", "checking", "history", "savings", "age"]].head(4)
-print(applicants.assign(decision=rule.predict(applicants, type="label")))
+applicants = test.drop(columns="repaid").head(4)
+decisions = rule.predict(applicants, type="label")
+print(applicants[["amount", "duration", "checking", "savings"]].assign(decision=decisions))
 
 # %% [markdown]
 # ## References

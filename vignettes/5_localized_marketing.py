@@ -57,6 +57,22 @@ local = musvm(formula, train, profit, kernel="rbf", regions="auto", cv=folds)
 print(local.summary())
 
 # %% [markdown]
+# Dumpert also bounds how far bad data can move such a rule. `robustness` asks what would happen if
+# a share of each region's rows were replaced by the worst possible ones, with the tuning held fixed.
+
+# %%
+robust = local.robustness(epsilon=0.01)
+
+# %% tags=["prose"]
+print(f"""
+With 1% of such rows, the score in the median region could move by up to
+{robust.maxbias.median():.3g}, where the margins are at 1 and -1. In the average region,
+{robust.certified.mean():.0%} of the decisions are certain not to flip, and that counts the clients who are
+skipped whatever their score. The bound is proportional to $1 / \\mu$, so a rule that is tuned for profit
+gets a much weaker guarantee than a heavily penalized one would.
+""")
+
+# %% [markdown]
 # ## On clients drawn at random
 #
 # A small region has few sales to learn from, and shares nothing with its neighbours. The anchored

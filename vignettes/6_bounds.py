@@ -95,8 +95,8 @@ for name, power in {"mu = 1/n": -1, "mu = n^(-1/3)": -1 / 3}.items():
     for size in sizes:
         refit = fit.update(data=design.sample(size, seed=3), mu=size**power)
         rows[name, size] = bound_and_truth(refit)
-growth = pd.DataFrame(rows).T.rename_axis(["penalty", "n"])
-print(growth)
+growth = pd.DataFrame(rows).T
+print(growth.rename(lambda size: f"n = {size}", level=1))
 
 # %% tags=["prose"]
 tightest = along["Theorem 4"].idxmin()
@@ -104,8 +104,8 @@ fast, slow = growth.loc["mu = 1/n"], growth.loc["mu = n^(-1/3)"]
 useful = (along["Theorem 4"] < constant).sum()
 print(f"""
 The bound is lowest, at {along["Theorem 4"][tightest]:.1f}, where $n \\mu$ is {tightest:g} and the rule
-truly loses {along["true loss"][tightest]:.2f}. It shows that the rule beats a constant action at
-{useful or "none"} of the {len(along)} penalties. Nor does the sample size help by itself. The paper's grid keeps
+truly loses {along["true loss"][tightest]:.2f}. At {useful or "none"} of the {len(along)} penalties does it
+prove that the rule beats a constant action. Nor does the sample size help by itself. The paper's grid keeps
 $n \\mu$ fixed as $n$ grows, so the complexity term stays where it is: from {sizes[0]} to {sizes[-1]} rows
 the bound goes from {fast.iloc[0, 0]:.0f} to {fast.iloc[-1, 0]:.0f}. With a penalty that falls more
 slowly the bound does shrink, from {slow.iloc[0, 0]:.1f} to {slow.iloc[-1, 0]:.1f}; at the largest size that
@@ -124,22 +124,13 @@ interval, which is shorter but can fail when losses are rare and large.
 """)
 
 # %% caption="95% intervals for the gain over the better constant action"
-intervals = {}
+found = {}
 for size in (300, 1000, 3000, 10_000):
     holdout = design.sample(size, seed=4)
-    betting = fit.evaluate(holdout, psi_max=10).loc["gain"]
-    normal = fit.evaluate(holdout).loc["gain"]
-    intervals[size] = [
-        betting.estimate,
-        betting.lower,
-        betting.upper,
-        normal.lower,
-        normal.upper,
-    ]
-columns = ["estimate", "betting, lower", "betting, upper", "normal, lower", "normal, upper"]
-intervals = pd.DataFrame.from_dict(intervals, "index", columns=columns).rename_axis(
-    "rows held out"
-)
+    betting = fit.evaluate(holdout, psi_max=10).loc["gain", ["lower", "upper"]]
+    normal = fit.evaluate(holdout).loc["gain", ["lower", "upper"]]
+    found[size] = pd.concat([betting.add_prefix("betting, "), normal.add_prefix("normal, ")])
+intervals = pd.DataFrame(found).T.rename_axis("rows held out")
 print(intervals)
 
 # %% tags=["prose"]
@@ -153,7 +144,7 @@ verdict = (
 )
 print(f"""
 The true gain is {gain:.2f}, and the betting interval covers it at {covered.sum()} of the
-{len(covered)} sizes. {verdict}. By contrast, Corollary 6(i) puts the gain at no less than
+{len(covered)} sizes. {verdict}. By contrast, Corollary 6(i) says only that the gain exceeds
 {constant - bound:.0f}. Where no rows can be spared, `validate` gives a large-sample interval by
 forward validation.
 

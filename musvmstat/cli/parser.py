@@ -156,7 +156,7 @@ def _replicate_arguments(parser: _Parser) -> None:
         type=_listed(str),
         action="extend",
         metavar="NAMES",
-        help="any of ML, MU, MU-SMD, L1-SVM, L2-SVM, CS-SVM, Poly-MU-SVM, RBF-MU-SVM (default: all)",
+        help="any of ML,MU,MU-SMD,L1-SVM,L2-SVM,CS-SVM,Poly-MU-SVM,RBF-MU-SVM (default: all)",
     )
     add("--output", default="replication", metavar="FOLDER", help="(default: replication)")
     add("--jobs", type=int, dest="n_jobs", metavar="N", help="cores to use (default: all)")

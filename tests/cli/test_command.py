@@ -88,7 +88,8 @@ def test_the_other_methods(run):
 def test_predictions_keep_rows_codes_and_text(run):
     run(f"{FIT} {PAYOFFS} --method logit --actions '=1+1,@yes' --save rule.musvm")
     Path("new.csv").write_text(
-        "code;amount;duration;checking\n1.10;1000,5;60;no account\n1.20;;6;no account\n-A1;9000;6;below 0 DM\n"
+        "code;amount;duration;checking\n1.10;1000,5;60;no account\n"
+        "1.20;;6;no account\n-A1;9000;6;below 0 DM\n"
     )
     status, output, messages = run("predict rule.musvm new.csv --id code --type action,label")
     assert status == 0

@@ -63,7 +63,9 @@ def fits():
         " + C(`sales area`, Sum) + I((z - z.mean())^2) + factor(weight)"
     )
     return {
-        "linear": lambda: musvm("outcome ~ x + `sales area`", data, gain, weights="weight", **tuned),
+        "linear": lambda: musvm(
+            "outcome ~ x + `sales area`", data, gain, weights="weight", **tuned
+        ),
         "transforms": lambda: musvm(transforms, data, gain, cluster="firm", **tuned),
         "polynomial": lambda: musvm(
             plain,
@@ -89,7 +91,9 @@ def fits():
             horizon=2,
             **tuned,
         ),
-        "voronoi": lambda: musvm(plain, data, gain, regions=Regions(n=2, overlap=0.2), **rbf, **tuned),
+        "voronoi": lambda: musvm(
+            plain, data, gain, regions=Regions(n=2, overlap=0.2), **rbf, **tuned
+        ),
         "tree": lambda: musvm(
             plain, data, gain, regions=Regions(n=2, method="tree"), anchor="logit", **rbf, **fixed
         ),
@@ -102,8 +106,10 @@ def fits():
         "l1_svm": lambda: svm(plain, data, gain, penalty="l1", **tuned),
         "class_cost_svm": lambda: svm(plain, data, gain, costs="class", **tuned),
         "quantile": lambda: quantile_svm("level ~ x + z", data, 0.25, **rbf, **tuned),
-        "localized_quantile": lambda: quantile_svm("level ~ x + z", data, regions=2, **rbf, **fixed),
-    }  # fmt: skip
+        "localized_quantile": lambda: quantile_svm(
+            "level ~ x + z", data, regions=2, **rbf, **fixed
+        ),
+    }
 
 
 def answers(fit, newdata):

@@ -41,7 +41,7 @@ _SMALL_RUN = "This is a small run, which only checks the code. Its figures mean 
 
 
 def run_vignette(script: Path, *, small: bool) -> Document:
-    """The script's first heading is the title. Files that it writes go to a temporary folder."""
+    """The first heading is the title. Files that the script writes are thrown away."""
     cells = jupytext.read(script, fmt="py:percent").cells
     matplotlib.use("Agg")
     variables: dict[str, Any] = {"__name__": "__main__"}
