@@ -84,7 +84,7 @@ def liquid(python, data, new):
 
 
 def scale(quick):
-    fit(WAVES, WAVES.sample(8_000))  # start the workers, which would flatter the ratio
+    fit(WAVES, WAVES.sample(16_000))  # start the workers, which would flatter the ratio
     new, seconds, peak, done = WAVES.sample(TEST_ROWS, TEST_SEED), [], [0], threading.Event()
 
     def watch():

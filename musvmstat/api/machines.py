@@ -10,7 +10,9 @@ from musvmstat.estimators.anchored import Anchored
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
+from musvmstat.learners.localized import Localized
 from musvmstat.learners.protocol import Learner
+from musvmstat.learners.regions import as_regions
 from musvmstat.learners.selection import RECOMMENDED, Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
@@ -58,10 +60,13 @@ def learner(
     rule = selection(arguments["select"], RECOMMENDED)
     if arguments["regions"] is None:
         return Tuned(Anchored(inner, anchor) if anchor else inner, target, splitter, rule)
-    from musvmstat.learners.localized import localize
-    from musvmstat.learners.regions import as_regions
-
-    return localize(inner, anchor, target, splitter, rule, as_regions(arguments["regions"]))
+    if len(inner.rho) > 1:
+        raise InputError(
+            f"Regions must share one rho for their scores to blend; got {list(inner.rho)}."
+        )
+    regional = Anchored(inner, None) if anchor else inner
+    tuned = Tuned(regional, target, splitter, rule, nested=True)
+    return Localized(tuned, anchor, as_regions(arguments["regions"]))
 
 
 def selection(select: Any, default: Select) -> Select:

@@ -16,13 +16,10 @@ from musvmstat.core.partitions import Levels, Members, Partition, Tree, Voronoi
 from musvmstat.core.rules import Corrected, Expansion, Rule
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Quantile, Target
-from musvmstat.estimators.anchored import Anchored
-from musvmstat.estimators.machine import Machine
 from musvmstat.estimators.protocol import Estimator, Setting
-from musvmstat.learners.protocol import HeldOut, Learner, Learnt, Tuning
+from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.regions import Regions
-from musvmstat.learners.selection import Select
-from musvmstat.learners.splits import TEST, TRAIN, UNUSED, Splitter
+from musvmstat.learners.splits import TEST, TRAIN, UNUSED
 from musvmstat.learners.tuned import Tuned
 
 Result = TypeVar("Result")
@@ -39,7 +36,8 @@ TOO_FEW_ROWS, ONE_OUTCOME, NO_SPLIT = "too few rows", "one outcome", "no split"
 _DRAWN_A_REGION = 25
 _DRAWN_FOR_SCALES = 100
 _LARGEST_DEFAULT_SHARE = 0.25
-_PROCESS_ROWS = 8_000  # below this, starting processes costs more than threads lose
+# Below this many rows, times the folds of each, starting processes costs more than threads lose.
+_PROCESS_WORK = 200_000
 _DRAWING_STREAM = 6
 
 
@@ -60,22 +58,6 @@ class LearntByRegion(Learnt):
 
     regions: tuple[Region, ...]
     set_aside: Array  # positions of the rows that drew the regions and were not fitted to
-
-
-def localize(
-    machine: Machine,
-    anchor: Estimator | None,
-    target: Target,
-    splitter: Splitter,
-    select: Select,
-    regions: Regions,
-) -> Learner:
-    if len(machine.rho) > 1:
-        raise InputError(
-            f"Regions must share one rho for their scores to blend; got {list(machine.rho)}."
-        )
-    estimator = machine if anchor is None else Anchored(machine, None)
-    return Localized(Tuned(estimator, target, splitter, select, nested=True), anchor, regions)
 
 
 @dataclass(frozen=True)
@@ -102,13 +84,13 @@ class Localized:
         tuned = self._frozen(sample.take(drawing), len(members))
         _check_limits(tuned.inner, members, sample)
         folds = None
-        if len(tuned.inner.grid(sample.take(learnable[:FEWEST_ROWS]))) > 1:
+        if len(tuned.inner.grid(sample.take(learnable[:FEWEST_ROWS]))) > 1:  # on any rows alike
             folds = self._roles(sample, set_aside, seed)
         prepared = _prepared(sample, anchor, folds)
         elsewhere = 0.0 if anchor else _constant_score(tuned.target, sample.take(drawing))
 
-        work = partial(_fit_region, tuned, elsewhere)
-        fits = _map(work, prepared, [rows for rows, _ in members], execution, "Fitting regions")
+        work, positions = partial(_fit_region, elsewhere), [rows for rows, _ in members]
+        fits = _map(work, tuned, prepared, positions, execution, "Fitting regions")
         rules, regions = [], []
         for (rows, closeness), (learnt, fallback) in zip(members, fits, strict=True):
             assert isinstance(learnt.rule, Expansion)
@@ -138,8 +120,8 @@ class Localized:
         ]
         untuned = [region.positions for region in regions if region.tuning is None]
         drawing = learnt.set_aside if len(learnt.set_aside) else slice(None)
-        work = partial(_score_region, self._frozen(sample.take(drawing), len(learnt.regions)))
-        late = iter(list(_map(work, prepared, untuned, execution, "Cross-validating regions")))
+        tuned = self._frozen(sample.take(drawing), len(learnt.regions))
+        late = iter(list(_map(_score_region, tuned, prepared, untuned, execution, "Scoring")))
         for region in regions:
             own = (region.tuning.held_out if region.tuning else next(late)).payoffs
             scored = region.in_cell & ~np.isnan(own)
@@ -224,17 +206,26 @@ def _shared(regions: Sequence[Region]) -> Setting:
 
 
 def _map(
-    work: Callable[[Sample], Result],
+    work: Callable[[Tuned, Sample], Result],
+    tuned: Tuned,
     sample: Sample,
     positions: Sequence[Array],
     execution: Execution,
     label: str,
 ) -> Iterator[Result]:
     """Run `work` on each region. A task holds that region's rows and no others."""
-    workers: Workers = "processes" if sum(map(len, positions)) >= _PROCESS_ROWS else "none"
-    tasks = (sample.take(rows) for rows in positions)
+    workers: Workers = "none"
+    if len(positions) > 1:
+        folds = 1 if sample.folds is None else sample.folds.shape[1]
+        long = folds * sum(map(len, positions)) >= _PROCESS_WORK
+        workers = "processes" if long else tuned.inner.workers(sample.take(max(positions, key=len)))
     return parallel_map(
-        work, tasks, count=len(positions), execution=execution, workers=workers, label=label
+        partial(work, tuned),
+        (sample.take(rows) for rows in positions),
+        count=len(positions),
+        execution=execution,
+        workers=workers,
+        label=label,
     )
 
 
@@ -256,7 +247,7 @@ def _fallback(target: Target, region: Sample) -> str:
     return ONE_OUTCOME if one_class else ""
 
 
-def _fit_region(tuned: Tuned, elsewhere: float, region: Sample) -> tuple[Learnt, str]:
+def _fit_region(elsewhere: float, tuned: Tuned, region: Sample) -> tuple[Learnt, str]:
     fallback = _fallback(tuned.target, region)
     if fallback == TOO_FEW_ROWS:
         return Learnt(

@@ -110,6 +110,8 @@ def test_replications_run_on_the_cluster_and_survive_too(client, tmp_path):
     assert remote.ratios.equals(work(n_jobs=1).ratios)
 
 
-def test_local_processes_give_the_same_result():
-    work = partial(musvm, FORMULA, saddle(6000), regions=Regions(60, overlap=0.6), mu=0.01)
-    assert np.array_equal(score(work(n_jobs=2), NEW), score(work(n_jobs=1), NEW))
+@pytest.mark.parametrize("work_for_processes", [0, np.inf])
+def test_local_processes_and_threads_give_the_same_result(monkeypatch, work_for_processes):
+    monkeypatch.setattr("musvmstat.learners.localized._PROCESS_WORK", work_for_processes)
+    work = partial(musvm, FORMULA, DATA, regions=4)
+    assert (score(work(**TUNED | {"n_jobs": 2}), NEW) == score(work(**TUNED), NEW)).all()

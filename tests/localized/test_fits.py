@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from musvmstat import Regions, Utility, compare, load_fit, logit, musvm
-from musvmstat.core.errors import InputError, NotApplicableError
+from musvmstat.core.errors import InputError, MusvmWarning, NotApplicableError
 from tests.localized.frames import FIXED, FORMULA, PAYOFFS, TUNED, saddle, score
 
 DATA, NEW = saddle(600), saddle(1000, seed=1)
@@ -138,6 +138,16 @@ def test_fallbacks():
     assert anchored.predict(tiny).equals(
         logit(FORMULA, data, costly, weights=weights).predict(tiny)
     )
+
+
+def test_an_unseen_level_gets_the_fallback():
+    costly = Utility.from_losses(false_positive=1, false_negative=3)
+    local = musvm(FORMULA, DATA, costly, regions=Regions(by="side"), **FIXED)
+    new = NEW[:3].assign(side=["north", "east", "north"])
+    with pytest.warns(MusvmWarning, match="north"):
+        scores, votes = score(local, new), local.votes(new)
+    assert scores[0] == scores[2] == 1 != scores[1]
+    np.testing.assert_allclose(votes.sum(axis=1), scores, atol=1e-6)
 
 
 def test_a_region_that_is_one_cluster_cannot_be_split():

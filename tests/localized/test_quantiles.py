@@ -57,7 +57,7 @@ def test_the_default_search_finds_the_curve_under_cauchy_noise(regions, quantile
 @pytest.mark.parametrize(
     "arguments", [{}, {"kernel": "rbf", "tau": [0.5, 4]}, {"kernel": "rbf", "regions": 2, "tau": 2}]
 )
-@pytest.mark.parametrize("select", [None, "best", "1se"])
+@pytest.mark.parametrize("select", ["best", "1se"])
 def test_the_size_of_an_outlier_changes_nothing(arguments, select):
     data, fits = wave(300), []
     for size in (1e3, 1e14):

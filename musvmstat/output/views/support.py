@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.blend import Blend
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_VOTES
 from musvmstat.core.sample import Sample
@@ -102,6 +103,8 @@ def votes(study: Study, newdata: Any) -> pd.DataFrame:
         )
     labels = [*study.rows.frame.index[voters.astype(int)], INTERCEPT]
     cast = np.zeros((len(sample), len(labels)))
+    if isinstance(study.own_rule, Blend):
+        cast[study.own_rule.cells(sample) < 0, -1] = study.own_rule.elsewhere
     for part, support, (here, v) in voting:
         cast[here, -1] += v * part.rule.kappa_0
         if len(support.positions):
