@@ -36,7 +36,7 @@ class Chunked:
             if violation <= 2.01 * tolerance:
                 return
             chosen = (self.lo < a) & (a < self.hi)
-            count = max(_VIOLATORS, np.count_nonzero(chosen) // 2)
+            count = max(_VIOLATORS, int(np.count_nonzero(chosen)) // 2)
             level = np.median(h[chosen]) if chosen.any() else (rising.max() + falling.min()) / 2
             for bound, excess in ((self.lo, h - level), (self.hi, level - h)):
                 rows = np.flatnonzero(a == bound)

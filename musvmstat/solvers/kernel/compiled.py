@@ -40,7 +40,7 @@ def brief(function: Callable[..., Any]) -> Any:
 
 
 @compiled
-def key(value: float, index: int) -> int:
+def key(value: float, index: int) -> Any:
     """An integer that sorts as `value` does and carries `index`: an argmax that vectorises."""
     bits = np.float64(value).view(np.int64)
     return ((bits ^ ((bits >> 63) & (2**63 - 1))) & ~_INDEX_BITS) | index

@@ -101,7 +101,7 @@ class Dense:
     def _factor(self, z: Array, a: Array) -> None:
         """Factor the free rows afresh, with those likeliest to leave last, where that is cheap."""
         room = np.minimum(a - self.lo, self.hi - a)
-        self.m = m = np.count_nonzero(room)
+        self.m = m = int(np.count_nonzero(room))
         self.free[:m] = np.argsort(-room, kind="stable")[:m]
         for start in range(0, m, _PANEL):
             stop_if_abandoned()

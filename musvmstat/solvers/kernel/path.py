@@ -89,7 +89,8 @@ class _Path:
         return self._pull() <= 0 if self.dual.z is self.zeros else self._pull() >= 0
 
     def _change_sides(self) -> None:
-        self.dual.z = self.z if self.dual.z is self.zeros else self.zeros
+        with_cutoff = self.dual.z is self.z
+        self.dual.z = self.zeros if with_cutoff or self.z is None else self.z
         self.point = self.dual.point(self.point.mu, self.point.a, self.point.Ka)
 
     def _on_this_side(self, gap: float, worst: float, final: bool) -> Solution:
