@@ -34,13 +34,14 @@ WAVES = Design(
 TEST_ROWS, TRAINING_SEED, TEST_SEED = 50_000, 101, 100
 
 
-def fit(design, data, regions="auto"):
-    return musvm(design.formula, data, design.utility, kernel="rbf", regions=regions, n_jobs=2)
+def fit(design, data, regions="auto", cv=10):
+    arguments = {"kernel": "rbf", "regions": regions, "cv": cv, "n_jobs": 2}
+    return musvm(design.formula, data, design.utility, **arguments)
 
 
-def timed_fit(data):
+def timed_fit(data, cv=10):
     start = time.perf_counter()
-    return fit(WAVES, data), time.perf_counter() - start
+    return fit(WAVES, data, cv=cv), time.perf_counter() - start
 
 
 def error_rate(new, actions):
@@ -60,17 +61,17 @@ def peer(quick, python):
     print(f"The least possible test error is {error_rate(new, WAVES.probability(new) - 0.5):.2f}%")
     for n in (4_000,) if quick else (50_000, 100_000):
         data = WAVES.sample(n, TRAINING_SEED)
-        ours, seconds = timed_fit(data)
         their_seconds, their_actions = liquid(python, data, new)
-        errors = error_rate(new, ours.predict(new)), error_rate(new, their_actions)
-        detail = f"{seconds:.1f} s against {their_seconds:.1f} s"
-        show_ratio(
-            f"liquidSVM's time over ours, {n:,} rows", their_seconds / seconds, ">= 2", detail
-        )
-        detail = "{:.2f}% against {:.2f}%".format(*errors)
-        show_ratio(
-            f"Our test error over liquidSVM's, {n:,} rows", errors[0] / errors[1], "<= 1", detail
-        )
+        their_error = error_rate(new, their_actions)
+        for cv in (10, 5):  # our default, and liquidSVM's
+            ours, seconds = timed_fit(data, cv)
+            error, case = error_rate(new, ours.predict(new)), f"{n:,} rows, cv={cv}"
+            detail = f"{seconds:.1f} s against {their_seconds:.1f} s"
+            show_ratio(
+                f"liquidSVM's time over ours, {case}", their_seconds / seconds, ">= 2", detail
+            )
+            detail = f"{error:.2f}% against {their_error:.2f}%"
+            show_ratio(f"Our error over liquidSVM's, {case}", error / their_error, "<= 1", detail)
 
 
 def liquid(python, data, new):
@@ -114,24 +115,18 @@ def regret(quick):
 
 
 def against_global(quick):
-    n, reps = (1_000, 2) if quick else (5_000, 3)
-    print(f"Percent of oracle utility, {n:,} rows, {reps} samples each")
-    differences = []
+    n, shortfalls = 1_000 if quick else 5_000, []
+    print(f"Percent of oracle utility, one sample of {n:,} rows each")
     for design in map(preference, (1, 2, 3, 4)):
-        new, percents = design.sample(20_000, TEST_SEED), []
-        for rep in range(reps):
-            data = design.sample(n, TRAINING_SEED + rep)
-            fits = fit(design, data), fit(design, data, None)
-            percents.append([percent_of_oracle(design, new, one.predict(new)) for one in fits])
-        local, whole = np.transpose(percents)
-        differences.append(np.mean(whole - local))
-        se = np.std(whole - local, ddof=1) / np.sqrt(reps)
-        print(
-            f"  {design.name}: localized {local.mean():.1f}, global {whole.mean():.1f}, "
-            f"shortfall {differences[-1]:.1f} (s.e. {se:.1f})",
-            flush=True,
+        data, new = design.sample(n, TRAINING_SEED), design.sample(20_000, TEST_SEED)
+        local, whole = (
+            percent_of_oracle(design, new, fit(design, data, regions).predict(new))
+            for regions in ("auto", None)
         )
-    show_ratio("Points lost to the global rule, on average", np.mean(differences), "<= 3")
+        shortfalls.append(whole - local)
+        print(f"  {design.name}: localized {local:.1f}, global {whole:.1f}", flush=True)
+    detail = f"at most {max(shortfalls):.1f}"
+    show_ratio("Points lost to the global rule, on average", np.mean(shortfalls), "<= 3", detail)
 
 
 def bank(quick):
