@@ -119,7 +119,8 @@ def test_the_manual_s_examples_run(run):
             line.replace("\\\n", "").replace("--reps 20", "--reps 2 --jobs 1")
         )
         assert status == 0, messages
-    assert set(pd.read_csv("decisions.csv")["label"]) == {"approve", "reject"}
+    decisions = pd.read_csv("decisions.csv", index_col="customer")["label"]
+    assert decisions.to_dict() == load_fit("loans.musvm").predict(type="label").to_dict()
     assert "approve" in Path("loans.html").read_text(encoding="utf-8")
     assert set(pd.read_csv("replication/replication.csv")["method"]) == {"ML"}
 
@@ -164,7 +165,7 @@ def test_a_message_names_the_option_that_settles_it(run):
 
 
 @pytest.mark.parametrize("command", ["demo", "fit", "predict", "replicate"])
-def test_every_option_has_help_and_is_in_the_manual(command, capsys):
+def test_help_has_examples_and_every_option_is_in_the_manual(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])
     text = capsys.readouterr().out

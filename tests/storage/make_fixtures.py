@@ -100,8 +100,10 @@ def fits():
         "by_column": lambda: musvm(plain, data, gain, regions=Regions(by="sales area"), **fixed),
         "logit": lambda: logit(plain, data, gain),
         "probit": lambda: logit(plain, data, gain, link="probit", positive="bad"),
-        "max_utility": lambda: max_utility(plain, data, gain),
-        "penalized_max_utility": lambda: max_utility("outcome ~ z", data, gain, degree=[1, 2]),
+        "max_utility": lambda: max_utility(plain, data, gain, cv=2),
+        "penalized_max_utility": lambda: max_utility(
+            "outcome ~ z", data, gain, degree=[1, 2], cv=2
+        ),
         "l2_svm": lambda: svm(plain, data, **tuned),
         "l1_svm": lambda: svm(plain, data, gain, penalty="l1", **tuned),
         "class_cost_svm": lambda: svm(plain, data, gain, costs="class", **tuned),

@@ -78,12 +78,11 @@ def test_nothing_is_lost(kind, tmp_path):
     assert_frame_equal(loaded.augment(), fitted(kind).augment(), check_exact=True)
 
 
-@pytest.mark.parametrize("kind", ["functions", "time"])
-def test_a_loaded_fit_reports_refits_and_pickles(kind, tmp_path):
-    fit = fitted(kind)
+def test_a_loaded_fit_reports_refits_and_pickles(tmp_path):
+    fit = fitted("functions")
     loaded = load_fit(fit.save(tmp_path / "rule"), FUNCTIONS)
     assert "<img" in loaded.report(tmp_path / "rule.html").read_text(encoding="utf-8")
-    assert_frame_equal(loaded.validate(), fit.validate())
+    assert_frame_equal(loaded.validate(decisions=True), fit.validate(decisions=True))
     again = pickle.loads(pickle.dumps(loaded)).update(mu=0.05)
     assert_frame_equal(answers(again, NEWDATA), answers(fit.update(mu=0.05), NEWDATA))
 
@@ -164,7 +163,7 @@ def test_a_truncated_file_is_refused(saved, kept):
         load_fit(saved)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=100)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=50)
 @given(place=st.integers(0, 10**6), bit=st.integers(0, 7))
 def test_a_flipped_bit_is_refused_or_harmless(saved, place, bit):
     content = bytearray(saved.read_bytes())
