@@ -16,7 +16,7 @@ def frame_table(
     align = "".join("r" if _is_number(values) else "l" for _, values in columns)
     if index:
         header.insert(0, ", ".join(str(name) for name in frame.index.names if name is not None))
-        cells.insert(0, [_label(label) for label in frame.index])
+        cells.insert(0, [label_text(label) for label in frame.index])
         align = "l" + align
     return Table(header, list(zip(*cells, strict=True)), align, caption=caption, note=note)
 
@@ -25,9 +25,9 @@ def _is_number(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf"
 
 
-def _label(value: object) -> str:
+def label_text(value: object) -> str:
     if isinstance(value, tuple):
-        return ", ".join(map(_label, value))
+        return ", ".join(map(label_text, value))
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     return "NA" if pd.isna(value) is True else str(value)
@@ -35,7 +35,7 @@ def _label(value: object) -> str:
 
 def _cells(values: pd.Series) -> list[str]:
     if not _is_number(values):
-        return [_label(value) for value in values]
+        return [label_text(value) for value in values]
     floats = values.astype(float)
     known = floats.dropna()
     if (known.abs() < 1e15).all() and (known == known.round()).all():

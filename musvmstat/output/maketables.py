@@ -10,7 +10,7 @@ from musvmstat.output.views.overview import glance, nobs
 from musvmstat.training.study import Study
 
 _GLANCED = (
-    *("objective", "duality_gap", "n_support", "action_rate", "cv_se"),
+    *("objective", "duality_gap", "n_support", "n_regions", "action_rate", "cv_se"),
     *("in_sample_utility", "cv_utility", "in_sample_loss", "cv_loss"),
 )
 

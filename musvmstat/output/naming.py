@@ -10,6 +10,7 @@ from musvmstat.core.targets import Decision, Quantile
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.output.content import Span, Text
+from musvmstat.output.frames import label_text
 from musvmstat.output.numbers import number
 from musvmstat.training.study import Study
 
@@ -56,7 +57,7 @@ class Names:
 
 
 def level_name(level: object) -> str:
-    return f"{level:.10g}" if isinstance(level, float) else str(level)
+    return f"{level:.10g}" if isinstance(level, float) else label_text(level)
 
 
 def method_name(study: Study) -> str:

@@ -5,6 +5,7 @@ Colours are Okabe and Ito's, which stay distinct under colour blindness.
 
 import io
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -31,6 +32,8 @@ SIGN_COLOURS = {1: BLUE, -1: VERMILION}  # of an outcome or an action
 WIDTH = 6.8
 FONT_SIZE = 9.5
 _LONGEST_LABEL = 40
+
+Look = dict[str, Any]  # keywords for matplotlib
 
 
 class Plot(Figure):
@@ -122,7 +125,7 @@ def shortened(label: str, length: int = _LONGEST_LABEL) -> str:
 def finished(figure: Figure) -> Figure:
     """Make all text literal, so that a name with dollar signs shows as typed. Call it last."""
     for axes in figure.axes:
-        for child in (axes, *axes.child_axes):  # type: ignore[attr-defined]
+        for child in (axes, *axes.child_axes):
             for label in (child.xaxis.label, child.yaxis.label, child.title):
                 label.set(fontsize=FONT_SIZE, color=INK)
     for text in figure.findobj(Text):

@@ -5,7 +5,7 @@ import pytest
 from matplotlib.contour import ContourSet
 
 from musvmstat import MusvmError, Utility, musvm
-from musvmstat.output.renderers.images import to_svg
+from musvmstat.output.renderers.images import MOST_BYTES, to_svg
 from tests.output.examples import DATA, QUICK, example
 from tests.output.tools import AWKWARD, svg_texts
 
@@ -94,6 +94,18 @@ def test_regions_are_labelled_as_in_their_table():
     assert [t.get_text() for t in example("localized").plot().axes[0].texts] == ["1", "2", "3"]
     assert [t.get_text() for t in example("by").plot().axes[0].texts] == ["east", "north", "south"]
     assert len(example("localized").plot("regions", covariates="x").axes[0].images) == 1
+
+
+def test_a_boundary_too_ragged_for_vectors_is_embedded_as_pixels():
+    figure = musvm(
+        "y ~ sin(40 * x) : sin(40 * z)",
+        DATA.assign(y=np.sin(40 * DATA.x) * np.sin(40 * DATA.z) > 0),
+        mu=1e-4,
+    ).plot("boundary")
+    svg = to_svg(figure)
+    assert len(svg) <= MOST_BYTES and "<image" in svg
+    assert {"x", "z", "0.0"} <= set(svg_texts(svg))
+    assert "<image" not in to_svg(example("own").plot("boundary"))
 
 
 def test_the_bounds_plot_shows_the_bounds():

@@ -135,7 +135,7 @@ def test_the_page_asks_for_nothing_and_fits_wide_and_narrow_screens(page, tmp_pa
 
 
 def test_a_large_sample_gives_a_small_report_from_one_more_fit(tmp_path):
-    fit = musvm("y ~ sin(40 * x) : sin(40 * z) + z", rows(25_000), UTILITY, mu=0.01, **QUICK)
+    fit = musvm("y ~ x + z", rows(25_000), UTILITY, mu=0.01, **QUICK)
     path = fit.report(tmp_path / "large.html")
     assert path.stat().st_size < 1_000_000
     assert "7,500 rows were scored in 1 step" in path.read_text(encoding="utf-8")

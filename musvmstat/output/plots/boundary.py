@@ -2,7 +2,6 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -20,7 +19,7 @@ LINE_STEPS, PLANE_STEPS = 400, 120
 
 _TINT = 0.12
 _MARKERS = {1: "o", -1: "^"}
-_MOST_VERTICES = 4_000  # more than this would swell a report
+_PAST_MARGIN = 1 + 1e-6  # a whole area may lie on a margin, where rounding would draw squiggles
 
 
 def boundary(names: Names, covariates: Covariates = None, at: Held = None) -> Figure:
@@ -54,16 +53,9 @@ def contour(axes: Axes, steps: list[Array], z: Array, level: float, dashed: bool
     if not np.nanmin(z, initial=np.inf) < level < np.nanmax(z, initial=-np.inf):
         return []
     width, dashes = (0.9, "--") if dashed else (1.6, "-")
-    _light(axes.contour(*steps, z, [level], colors=style.INK, linewidths=width, linestyles=dashes))
+    axes.contour(*steps, z, [level], colors=style.INK, linewidths=width, linestyles=dashes)
     line = Line2D([], [], color=style.INK, lw=width, ls=dashes)
     return [(line, "Margins" if dashed else "Boundary")]
-
-
-def _light(drawn: ContourSet) -> ContourSet:
-    if sum(len(path.vertices) for path in drawn.get_paths()) > _MOST_VERTICES:  # type: ignore[arg-type]
-        drawn.set_zorder(0.5)
-        drawn.axes.set_rasterization_zorder(0.6)  # type: ignore[union-attr]
-    return drawn
 
 
 def _plane(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
@@ -71,11 +63,14 @@ def _plane(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     steps, sample = cut.grid(PLANE_STEPS)
     z = deciding_scores(study, sample).reshape(PLANE_STEPS, -1)
     beyond, colours = np.abs(z).max() + 1, [style.SIGN_COLOURS[sign] for sign in (-1, 1)]
-    _light(axes.contourf(*steps, z, [-beyond, 0, beyond], colors=colours, alpha=_TINT))
+    axes.contourf(*steps, z, [-beyond, 0, beyond], colors=colours, alpha=_TINT)
     entries = _action_entries(names) + _scatter(axes, names, *cut.points())
     entries += contour(axes, steps, z, 0.0, dashed=False)
     learnt = np.where(sample.dominant.reshape(z.shape) == 0, z, np.nan)
-    margins = [contour(axes, steps, learnt, at, dashed=True) for at in measures.margins(study)]
+    margins = [
+        contour(axes, steps, learnt, at * _PAST_MARGIN, dashed=True)
+        for at in measures.margins(study)
+    ]
     axes.grid(False)
     for dimension, side in zip(cut.dimensions, "xy", strict=True):
         dimension.label(axes, side, names)
@@ -88,7 +83,7 @@ def _line(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     (x,), sample = cut.grid(LINE_STEPS)
     scores = deciding_scores(study, sample)
     for sign, colour in style.SIGN_COLOURS.items():
-        look = {"color": colour, "alpha": _TINT, "lw": 0, "step": "mid"}
+        look: style.Look = {"color": colour, "alpha": _TINT, "lw": 0, "step": "mid"}
         height = 1.0 * ((scores > 0) == (sign > 0))
         axes.fill_between(x, 0, height, transform=axes.get_xaxis_transform(), **look)
     curve = axes.plot(x, np.where(sample.dominant == 0, scores, np.nan), color=style.INK, lw=1.8)
@@ -116,12 +111,12 @@ def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list
     filled = measures.support_mask(study)[rows] | (not has_support)
     entries: list[Entry] = []
     for sign, colour in style.SIGN_COLOURS.items():
-        look = {"color": colour, "ls": "", "marker": _MARKERS[sign], "mew": 0.6}
+        look: style.Look = {"color": colour, "ls": "", "marker": _MARKERS[sign], "mew": 0.6}
         for is_filled in (False, True):
             shown = (study.sample.y[rows] == sign) & (filled == is_filled)
             face = colour if is_filled else "none"
             axes.plot(*(p[shown] for p in places), mfc=face, ms=3.2, alpha=0.65, **look)
-        entries.append((Line2D([], [], ms=5, **look), names.event(sign)))  # type: ignore[arg-type]
+        entries.append((Line2D([], [], ms=5, **look), names.event(sign)))
     if has_support:
         for face, label in ((style.GREY, "Support vector"), ("none", "Other row")):
             entries.append((Line2D([], [], color=style.GREY, ls="", marker="o", mfc=face), label))
@@ -146,7 +141,7 @@ def _quantile_surface(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     axes = style.styled(figure.add_subplot())
     steps, sample = cut.grid(PLANE_STEPS)
     z = names.study.model.rule.score(sample).reshape(PLANE_STEPS, -1)
-    filled = _light(axes.contourf(*steps, z, 10, cmap="Blues"))
+    filled = axes.contourf(*steps, z, 10, cmap="Blues")
     style.colour_bar(filled, axes, f"Fitted quantile of {style.shortened(names.outcome)}")
     axes.plot(*cut.points()[1], "o", color=style.ORANGE, ms=2.5, mew=0, alpha=0.7)
     axes.grid(False)

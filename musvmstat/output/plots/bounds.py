@@ -27,7 +27,7 @@ def draw_bounds(found: Bounds) -> Figure:
     ramp = axes.plot(table["ramp_loss"], rows, "o", color=style.BLUE, mfc="white")[0]
     bound = axes.plot(total, rows, "o", color=style.BLUE)[0]
     for row, value in zip(rows, total, strict=True):
-        look = {"va": "center", "size": style.FONT_SIZE - 1, "color": style.INK}
+        look: style.Look = {"va": "center", "size": style.FONT_SIZE - 1, "color": style.INK}
         axes.annotate(number(value, 3), (value, row), (7, 0), textcoords="offset points", **look)
     vacuous = axes.axvspan(found.largest_loss, right, color=style.VERMILION, alpha=0.1, lw=0)
     entries: list[Entry] = [

@@ -36,11 +36,9 @@ def margin(names: Names) -> Figure:
     entries.append((axes.axvline(0, color=style.INK, lw=1.2), "Boundary"))
     lines = [axes.axvline(at, color=style.INK, lw=0.9, ls="--") for at in margins]
     entries += [(line, "Margins") for line in lines[:1]]
-    for side, text in (
-        ("left", f"← Choose {names.action(-1)}"),
-        ("right", f"Choose {names.action(1)} →"),
-    ):
-        axes.set_title(style.shortened(text), {"size": style.FONT_SIZE, "color": style.INK}, side)
+    look = {"size": style.FONT_SIZE, "color": style.INK}
+    axes.set_title(style.shortened(f"← Choose {names.action(-1)}"), look, "left")
+    axes.set_title(style.shortened(f"Choose {names.action(1)} →"), look, "right")
     dark = "support vectors" if margins else "rows decided wrongly"
     axes.set_xlabel(f"Score (dark: {dark})")
     _count_axis(axes)

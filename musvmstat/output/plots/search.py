@@ -44,7 +44,7 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     (y, label), x = criterion(study, tuning), values[name]
     figure, axes = style.new_axes()
     errors = None if tuning.accuracy is not None else tuning.se[positions]
-    look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
+    look: style.Look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
     drawn = axes.errorbar(x, y[positions], errors, fmt="o-", linewidth=1.2, **look)
     entries: list[Entry] = [(drawn[0], "Mean" if errors is None else "Mean ± one standard error")]
     marks = {
@@ -111,7 +111,10 @@ def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
     if table.size <= _MOST_PRINTED_CELLS and len(xs) <= _MOST_TICKS:
         for i, j, text in zip(row, column, numbers.column(scores[positions], 3), strict=True):
             is_dark = sum(mesh.cmap(mesh.norm(table[i, j]))[:3]) < 1.65
-            look = {"color": "white" if is_dark else style.INK, "size": 8 - 1.5 * (len(xs) > 9)}
+            look: style.Look = {
+                "color": "white" if is_dark else style.INK,
+                "size": 8 - 1.5 * (len(xs) > 9),
+            }
             axes.text(
                 j + 0.5, i + 0.5, numbers.with_minus_signs(text), look, ha="center", va="center"
             )

@@ -22,7 +22,7 @@ Held = Mapping[str, Any] | None
 
 MOST_POINTS = 1_200
 _MOST_LEVELS = 25
-_MOST_SCREENED = 60
+_MOST_SCREENED = 30
 _PROBES = 300
 _UNMOVED = 1e-12
 _FEW_VALUES = 6
@@ -99,10 +99,8 @@ class Slice:
         """Each dimension's steps, and a sample of all their combinations, the first fastest."""
         steps = [dimension.steps(count) for dimension in self.dimensions]
         places = zip(self.dimensions, np.meshgrid(*steps), strict=True)
-        frame = pd.DataFrame({d.name: d.values(place.ravel()) for d, place in places})
-        for name, value in self.held.items():
-            frame[name] = value
-        return steps, _encode(self.study, frame)
+        columns = {d.name: d.values(place.ravel()) for d, place in places}
+        return steps, _encode(self.study, pd.DataFrame(columns | self.held))
 
     def points(self) -> tuple[Array, list[Array]]:
         """The rows to draw, and their places along each dimension."""

@@ -69,8 +69,8 @@ def _verdict(found: Bounds) -> Note:
         )
     else:
         template = (
-            "The smallest bound allows a loss of {least} per row, less than the {constant} that the "
-            "better constant action loses in the sample."
+            "The smallest bound allows a loss of {least} per row, less than the {constant} that "
+            "the better constant action loses in the sample."
         )
     values = {"least": least, "largest": found.largest_loss, "constant": found.constant_loss}
     return Note(markup(template, **values), warning=least >= found.constant_loss)

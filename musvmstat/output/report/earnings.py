@@ -61,7 +61,7 @@ def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Bl
         groups=[("", 3), ("95% interval", 2)],
         caption="Out of sample, per row",
         note=markup(
-            "A gain is shown only if its whole interval lies above 0. In sample, which "
+            "A gain is established only if its whole interval lies above 0. In sample, which "
             "flatters any rule, the mean {what} is {value}.",
             what=what,
             value=sign * measures.in_sample_payoff(study, study.scores),

@@ -29,6 +29,12 @@ def blocks(names: Names) -> Iterator[Block]:
         "The choice was {choice}.",
         choice=facts.tuning(study),
     )
+    if study.tuning.deviance is not None:
+        yield paragraph(
+            "Deviance measures how well a score ranks the held-out outcomes, weighted by what was "
+            "at stake. It is less noisy than utility, so the choice may not be the one that earned "
+            "the most on these folds."
+        )
     if grid.varied(study.tuning):
         yield Figure(search(names), _search_caption(study, len(grid.varied(study.tuning))))
     yield from notes.edges(study)

@@ -123,12 +123,13 @@ def tuning(study: Study) -> Text:
         how = "by Su's penalty"
     elif search is not None:
         best = "most accurate" if search.accuracy is not None else "best"
+        best = best if search.deviance is None else "least deviance"
         how = f"the {best} of {len(search.candidates):,} candidates on {splits(study)}"
         if shown.get("mu") == np.inf:
             how = (
                 f"the logit itself, among {len(search.candidates):,} candidates on {splits(study)}"
             )
-        elif search.chosen != search.best:
+        elif search.select == "1se" and search.chosen != search.best:
             how = f"the simplest within one standard error of {how}"
     elif is_tuned(study):
         how = f"each region has its own choice, on {splits(study)}"
@@ -157,9 +158,12 @@ def anchor(study: Study) -> Text:
     sample, parts = study.sample, study.parts
     moved = measures.moved_parts(study)
     if not moved:
+        searches = [study.tuning, *(region.tuning for region in study.regions)]
+        by_deviance = any(search and search.deviance is not None for search in searches)
+        how = "in both deviance and utility" if by_deviance else "by one paired standard error"
         return (
             "the data did not move the rule from the logit: no correction that the search "
-            "selected beat it by one paired standard error"
+            f"selected beat it {how}"
         )
     anchored = study.model.target.predict(study.anchor.score(sample), sample)
     changed = int(((anchored != measures.predictions(study)) & (sample.weights > 0)).sum())

@@ -1,4 +1,4 @@
-"""The tables that a summary and a report share. Each is left out of a fit that has no use for it."""
+"""The tables that a summary and a report share. A fit with no use for one gets none."""
 
 from collections.abc import Iterator
 
