@@ -1,6 +1,7 @@
 """What a reader should know before trusting an interval."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,11 +54,13 @@ def exposure(rule: Scored, constant: Scored) -> Exposure:
     "Costly" is read from what each action taken could have lost, so that an error counts against
     the interval even if it never happened.
     """
-    psi_positive, psi_negative = losses(rule.sample.payoff_table)
-    at_risk = rule.share * np.maximum(np.where(rule.predictions > 0, psi_negative, psi_positive), 0)
-    found = [Exposure(average(rule.payoffs, rule.sample).se, _size_biased_mean(at_risk))]
+    otherwise = replace(rule.sample, y=-rule.sample.y).utility(rule.predictions)
+    swings = rule.share * np.abs(rule.payoffs - otherwise)
+    found = [Exposure(average(rule.payoffs, rule.sample).se, _size_biased_mean(swings))]
     differ = disagreements(rule, constant)
     if differ.sum() >= FEW_DISAGREEMENTS:  # with fewer, the interval does not lean on the errors
+        psi_positive, psi_negative = losses(rule.sample.payoff_table)
+        at_risk = rule.share * np.where(rule.predictions > 0, psi_negative, psi_positive).clip(0)
         se = average(rule.payoffs - constant.payoffs, rule.sample).se
         found.append(Exposure(se, _size_biased_mean(at_risk[differ])))
     return min(found, key=lambda each: each.errors)

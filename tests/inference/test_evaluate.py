@@ -153,8 +153,9 @@ def test_a_constant_rule_gets_no_zero_width_interval():
     ],
 )
 def test_warnings(options, data, message):
-    with pytest.warns(MusvmWarning, match=message):
+    with pytest.warns(MusvmWarning) as caught:
         table = logit("y ~ x", OLD, PROFIT, **options).evaluate(data)
+    assert message in str(caught[0].message)
     assert message in table.attrs["notes"][0]
 
 
