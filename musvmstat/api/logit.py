@@ -51,7 +51,7 @@ def logit(
 def _recipe(given: fitting.Arguments, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
     degree = (1,) if given["degree"] is None else check.degrees(given["degree"])
     model = Likelihood(schema.has_intercept, check.one_of("link", given["link"], _LINKS), degree)
-    select = machines.selection(given["select"], "best")
+    select = machines.selection(given["select"])
     return Decision(), Tuned(model, Decision(), splitter, select)
 
 

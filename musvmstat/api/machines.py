@@ -13,7 +13,7 @@ from musvmstat.inputs.schema import Schema
 from musvmstat.learners.localized import Localized
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.regions import as_regions
-from musvmstat.learners.selection import RECOMMENDED, Select
+from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
 from musvmstat.solvers.problem import Intercept
@@ -57,7 +57,9 @@ def learner(
     """`inner` tuned on all rows or in each region, and anchored if that is asked for."""
     anchored = check.one_of("anchor", arguments.get("anchor"), (None, "logit"))
     anchor = Likelihood(schema.has_intercept) if anchored else None
-    rule = selection(arguments["select"], RECOMMENDED)
+    rule = selection(arguments["select"], deviance=isinstance(target, Decision))
+    if arguments["select"] is None and _deviance_is_better(arguments, inner, target):
+        rule = "deviance"
     if arguments["regions"] is None:
         return Tuned(Anchored(inner, anchor) if anchor else inner, target, splitter, rule)
     if len(inner.rho) > 1:
@@ -69,9 +71,16 @@ def learner(
     return Localized(tuned, anchor, as_regions(arguments["regions"]))
 
 
-def selection(select: Any, default: Select) -> Select:
-    options: tuple[Select | None, ...] = (None, "best", "1se")
-    return check.one_of("select", select, options) or default
+def selection(select: Any, *, deviance: bool = False) -> Select:
+    options: tuple[Select | None, ...] = (None, "best", "1se", "deviance")
+    return check.one_of("select", select, options if deviance else options[:-1]) or "best"
+
+
+def _deviance_is_better(arguments: Arguments, inner: Machine, target: Target) -> bool:
+    """It gained for nonlinear rules (docs/tuning.md). rho moves a threshold, which utility judges."""
+    nonlinear = inner.kernel != "series" or inner.degree != (1,)
+    plain = len(inner.rho) == 1 and arguments["regions"] is None
+    return isinstance(target, Decision) and nonlinear and plain
 
 
 def _intercept(arguments: Arguments, schema: Schema) -> Intercept:

@@ -62,7 +62,8 @@ def musvm(
     cluster : a column whose groups stay together in every split and standard error.
     time, horizon : a column that orders the rows, and the periods until an outcome is known.
         Every split then looks only backward.
-    select : "best" or "1se", as in cv.glmnet. None is the rule that we recommend.
+    select : "best" or "1se" go by held-out utility, as in cv.glmnet; "deviance" by a smoother
+        criterion. None is "deviance" for a global nonlinear rule with one `rho`, else "best".
     weights : sampling weights: an array, a column, or an expression, which may use the outcome.
     positive : the outcome's level that is coded +1.
     solver : "quadprog" hands it the whole problem, as a reference for small samples.

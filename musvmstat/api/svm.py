@@ -63,7 +63,7 @@ def _recipe(given: fitting.Arguments, schema: Schema, splitter: Splitter) -> tup
         if machine.kernel != "series" or machine.solver != "auto":
             raise InputError('penalty="l1" needs kernel="linear" or "poly", and solver="auto".')
         machine = replace(machine, solver="l1")
-    select = machines.selection(given["select"], "best")
+    select = machines.selection(given["select"])
     return Decision(), Tuned(machine, Decision(), splitter, select, by_accuracy=not by_class)
 
 

@@ -109,7 +109,7 @@ def _fit_arguments(parser: _Parser) -> None:
     add("--quantile", type=float, metavar="Q", help="for quantile_svm (default: 0.5)")
     add("--weights", metavar="EXPR", help="sampling weights: a column or an expression")
     add("--cv", type=int, metavar="K", help="the number of folds (default: 10)")
-    add("--select", choices=["best", "1se"], help="how cross-validation chooses")
+    add("--select", choices=["best", "1se", "deviance"], help="how cross-validation chooses")
     add("--cluster", metavar="COLUMN", help="groups that stay in one fold")
     add("--time", metavar="COLUMN", help="orders the rows; splits then look only backward")
     add("--horizon", type=int, metavar="H", help="periods until an outcome is known (default: 1)")

@@ -25,12 +25,12 @@ def series_mu(n: int, variance: float) -> Array:
 
 def kernel_mu(n: int, variance: float) -> Array:
     """For a kernel whose functions have this variance; the Gaussian's is at most 1."""
-    return variance * 2.0 ** np.arange(6, -9, -2) / n
+    return variance * 2.0 ** np.arange(4, -9, -2) / n
 
 
-def gaussian_tau(total_variance: float) -> Array:
-    """Two rows are twice the total variance apart in squared distance, on average."""
-    return 4.0 ** np.arange(-2, 2) / total_variance
+def gaussian_tau(n: int, variances: Array) -> Array:
+    """The narrowest kernel shrinks with n as Scott's bandwidth does: slowly, in many dimensions."""
+    return 3.0 ** np.arange(-3, 1) * n ** (2 / (len(variances) + 4)) / (2 * variances.sum())
 
 
 def regional_mu(n: int) -> Array:
@@ -38,5 +38,5 @@ def regional_mu(n: int) -> Array:
     return 2.0 ** np.array([4, 0, -3, -6]) / n
 
 
-def regional_tau(total_variance: float) -> Array:
-    return np.array([0.25, 1.0]) / total_variance
+def regional_tau(n: int, variances: Array) -> Array:
+    return np.array([0.25, 1.0]) / variances.sum()

@@ -74,7 +74,7 @@ class Machine:
         axes["mu"] = sorted(map(float, self._mus(sample)), reverse=True)
         if self.kernel == "rbf":
             default = grids.regional_tau if self.short_grids else grids.gaussian_tau
-            taus = self.tau or default(self._variances(sample).sum())
+            taus = self.tau or default(max(1, n), self._variances(sample))
             axes["tau"] = sorted(map(float, taus))
         axes["rho"] = sorted(self.rho, key=lambda rho: abs(rho - 0.5))
         return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]

@@ -26,6 +26,7 @@ class Tuning:
     mean: Array  # held-out payoff
     se: Array
     accuracy: Array | None  # where it, and not the payoff, selects
+    deviance: Array | None  # likewise
     best: int
     one_se: int
     chosen: int

@@ -8,11 +8,12 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.averages import average
 from musvmstat.core.sample import Sample
 
-Select = Literal["best", "1se"]
-RECOMMENDED: Select = "best"
+Select = Literal["best", "1se", "deviance"]
 
 # Equal payoffs summed in another order differ by about this much, relative to their size.
 _TIE = 1e-12
+# Deviances closer than this differ by the tolerance of the folds' fits.
+_DEVIANCE_TIE = 1e-5
 
 
 class Choice(NamedTuple):
@@ -27,14 +28,23 @@ def summarize(payoffs: Array, sample: Sample) -> tuple[Array, Array]:
     return mean, se
 
 
-def choose(payoffs: Array, sample: Sample, select: Select, *, incumbent: bool) -> Choice:
-    """An `incumbent` first candidate stays unless the choice beats it by a paired standard error."""
+def choose(
+    payoffs: Array, deviances: Array | None, sample: Sample, select: Select, *, incumbent: bool
+) -> Choice:
+    """Choose by `select`, on the rows whose payoffs are not NaN.
+
+    An `incumbent` first candidate stays unless the choice earns more: by a paired standard error
+    if payoffs made the choice, and by any amount if the deviance did, as a second witness.
+    """
     mean, se = summarize(payoffs, sample)
     tie = _TIE * np.nanmax(np.abs(payoffs[0]))
     best = int(np.argmax(mean >= mean.max() - tie))
     one_se = int(np.argmax(mean >= mean[best] - np.nan_to_num(se[best]) - tie))
     chosen = one_se if select == "1se" else best
+    if deviances is not None:
+        deviance = summarize(np.where(np.isnan(payoffs), np.nan, deviances), sample)[0]
+        chosen = int(np.argmax(deviance <= deviance.min() + _DEVIANCE_TIE))
     if incumbent:
         lead = average(payoffs[chosen] - payoffs[0], sample)
-        chosen = chosen if lead.mean > lead.se + tie else 0
+        chosen = chosen if lead.mean > tie + (lead.se if deviances is None else 0) else 0
     return Choice(best, one_se, chosen)

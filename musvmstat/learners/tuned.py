@@ -1,6 +1,6 @@
 """Cross-validation: score every candidate on held-out rows, choose one, and refit it on all."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,9 +14,12 @@ from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision, Quantile, Target
 from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.learners.deviance import row_deviances
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.selection import Select, choose, summarize
 from musvmstat.learners.splits import TEST, Splitter, pairs
+
+Measure = Callable[[Array, Sample], Array]  # from scores to one value for each of them
 
 
 @dataclass(frozen=True)
@@ -46,29 +49,33 @@ class Tuned:
                 f"{MAX_HELD_OUT:,} for their product. Try fewer values."
             )
         roles = self.splitter.roles(sample, seed)
-        targets = [self.target, Decision("equal")] if self.by_accuracy else [self.target]
+        measures: list[Measure] = [self.target.payoff]
+        measures += [Decision("equal").payoff] * self.by_accuracy
+        measures += [_score_itself] * (self.select == "deviance")
         payoffs, uncertified = cross_validate(
-            self.inner, candidates, targets, sample, roles, execution
+            self.inner, candidates, measures, sample, roles, execution
         )
+        deviances = row_deviances(payoffs[-1], sample) if self.select == "deviance" else None
         # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
         incumbent = candidates[0].get("mu") == np.inf
-        criterion = payoffs[-1]
+        criterion = payoffs[1 if self.by_accuracy else 0]
         if isinstance(self.target, Quantile):
             # Under heavy tails the losses have no mean or variance, but their differences do.
             criterion = criterion - criterion[0]
-        choice = choose(criterion, sample, self.select, incumbent=incumbent)
+        choice = choose(criterion, deviances, sample, self.select, incumbent=incumbent)
         held_out = payoffs[0, choice.chosen].copy()
         if self.nested and len(candidates) > 1:
             for _, test in pairs(roles):
                 others = criterion.copy()
                 others[:, test] = np.nan
                 if not np.isnan(others[0]).all():
-                    chosen = choose(others, sample, self.select, incumbent=incumbent).chosen
-                    held_out[test] = payoffs[0, chosen, test]
+                    inner = choose(others, deviances, sample, self.select, incumbent=incumbent)
+                    held_out[test] = payoffs[0, inner.chosen, test]
         return Tuning(
             tuple(candidates),
             *summarize(payoffs[0], sample),
-            summarize(payoffs[-1], sample)[0] if self.by_accuracy else None,
+            summarize(criterion, sample)[0] if self.by_accuracy else None,
+            None if deviances is None else summarize(deviances, sample)[0],
             *choice,
             self.select,
             HeldOut(roles, held_out),
@@ -79,24 +86,24 @@ class Tuned:
 def cross_validate(
     estimator: Estimator,
     candidates: Sequence[Setting],
-    targets: Sequence[Target],
+    measures: Sequence[Measure],
     sample: Sample,
     roles: Array,
     execution: Execution,
 ) -> tuple[Array, int]:
-    """Held-out payoffs by target, candidate and row, and how many fits missed their tolerance.
+    """Held-out values by measure, candidate and row, and how many fits missed their tolerance.
 
     A row that several splits hold out gets their average, and one that none does gets NaN.
     """
     results = parallel_map(
-        partial(_score_fold, estimator, candidates, targets),
+        partial(_score_fold, estimator, candidates, measures),
         ((sample.take(train), sample.take(test)) for train, test in pairs(roles)),
         count=roles.shape[1],
         execution=execution,
         workers=estimator.workers(sample),
         label="Cross-validating",
     )
-    total, uncertified = np.zeros((len(targets), len(candidates), len(sample))), 0
+    total, uncertified = np.zeros((len(measures), len(candidates), len(sample))), 0
     for (payoffs, missed), (_, test) in zip(results, pairs(roles), strict=True):
         total[..., test] += payoffs
         uncertified += missed
@@ -108,7 +115,7 @@ def cross_validate(
 def _score_fold(
     estimator: Estimator,
     candidates: Sequence[Setting],
-    targets: Sequence[Target],
+    measures: Sequence[Measure],
     fold: tuple[Sample, Sample],
 ) -> tuple[Array, int]:
     train, test = fold
@@ -117,4 +124,8 @@ def _score_fold(
     if test.offset is not None:
         scores += test.offset
     missed = sum(not certificate.converged for rule in rules for certificate in rule.certificates)
-    return np.array([target.payoff(scores, test) for target in targets]), missed
+    return np.array([measure(scores, test) for measure in measures]), missed
+
+
+def _score_itself(scores: Array, sample: Sample) -> Array:
+    return scores

@@ -200,7 +200,12 @@ class Study:
         """What a logit on the formula's terms, cut at c(x), earned on the same folds."""
         logit, sample = Likelihood(self.schema.has_intercept), self.sample
         payoffs, _ = cross_validate(
-            logit, logit.grid(sample), [Decision()], sample, self.held_out.roles, self.execution
+            logit,
+            logit.grid(sample),
+            [Decision().payoff],
+            sample,
+            self.held_out.roles,
+            self.execution,
         )
         return payoffs[0, 0]
 

@@ -132,7 +132,7 @@ def test_a_member_that_does_not_apply_says_why(make, use):
         ({"kernel": "poly", "degree": 1.5}, "whole number"),
         ({"kernel": "poly", "degree": 10**6}, "the limit is 5,000"),
         ({"standardize": "yes"}, "True or False"),
-        ({"select": "min"}, '"best" or "1se"'),
+        ({"select": "min"}, '"best", "1se" or "deviance"'),
         ({"anchor": "probit"}, '"logit"'),
         ({"horizon": 2}, "needs time="),
         ({"seed": -1}, "seed"),

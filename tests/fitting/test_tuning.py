@@ -3,23 +3,24 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 from musvmstat import MusvmError, logit, musvm, svm
 from musvmstat.output.views.overview import held_out_utilities
-from tests.fitting.samples import FORMULA, STAKES, draw, earned
+from tests.fitting.samples import FORMULA, STAKES, draw, earned, psi
 
 DATA = draw()
 MUS = [3, 0.3, 0.03, 0.003]
 
 
-def held_out(estimator, folds, data=DATA, **options):
-    actions = pd.Series(0, data.index)
+def held_out(estimator, folds, data=DATA, kind="action", **options):
+    actions = pd.Series(0.0, data.index)
     for fold in folds.unique():
         fit = estimator(FORMULA, data[folds != fold], STAKES, **options)
-        actions[folds == fold] = fit.predict(data[folds == fold])
+        actions[folds == fold] = fit.predict(data[folds == fold], kind)
     return actions
 
 
@@ -52,6 +53,17 @@ def test_best_and_one_standard_error():
     near = table[table["mean_utility"] >= top["mean_utility"] - top["se"]]
     assert best.mu == best.cv.best["mu"] == top["mu"]
     assert best.update(select="1se").mu == best.cv.one_se["mu"] == near["mu"].max() > best.mu
+
+
+def test_deviance_is_that_of_a_weighted_logit_on_the_held_out_scores():
+    options = {"kernel": "rbf", "tau": 0.3}
+    fit = musvm(FORMULA, DATA, STAKES, mu=[0.1, 0.01, 1e-4], cv=3, **options)
+    table, w = fit.cv.table, psi(DATA) / psi(DATA).sum()
+    for row in table.itertuples():
+        scores = held_out(musvm, fit.cv.folds, kind="score", mu=row.mu, **options)
+        peer = sm.GLM(1 * (DATA["y"] > 0), scores, sm.families.Binomial(), var_weights=w).fit()
+        assert row.deviance == pytest.approx(peer.deviance, abs=1e-4)
+    assert fit.mu == table.loc[table["deviance"].idxmin(), "mu"]
 
 
 def test_mu_rho_and_degree_are_searched_together():
@@ -137,6 +149,7 @@ def test_the_anchor_is_left_only_for_a_lead_of_one_paired_standard_error():
     moved = []
     for seed in range(6):
         data, options = draw(120, seed), {"kernel": "poly", "degree": 2, "anchor": "logit"}
+        data["y"] = data["y"].mask(data["x1"] > 3 - seed / 2, -1)  # ever less like a logit
         fit = musvm(FORMULA, data, STAKES, mu=[0.3, 0.03], cv=3, select="best", **options)
         anchor = best = earned(data, held_out(logit, fit.cv.folds, data))
         if np.isfinite(mu := fit.cv.best["mu"]):

@@ -51,6 +51,8 @@ def _candidates(tuning: Tuning) -> pd.DataFrame:
     table["mean_utility"], table["se"] = tuning.mean, tuning.se
     if tuning.accuracy is not None:
         table["accuracy"] = tuning.accuracy
+    if tuning.deviance is not None:
+        table["deviance"] = tuning.deviance
     return table
 
 
