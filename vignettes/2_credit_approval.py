@@ -65,7 +65,7 @@ In the sample {1 - loans.repaid.mean():.0%} of the loans are bad, by design. We 
 over its share in the sample. The weights enter every fit, fold and average.
 """)
 
-# %% caption="The same estimator with and without weights. Both approval rates refer to the population."
+# %%
 bad = loans["repaid"] == 0
 loans["weight"] = bad * default_rate / bad.mean() + ~bad * (1 - default_rate) / (~bad).mean()
 loans["no_account"] = 1 * (loans["checking"] == "no account")
@@ -73,17 +73,16 @@ loans["overdrawn"] = 1 * (loans["checking"] == "below 0 DM")
 
 formula = "repaid ~ log(amount) + duration + age + installment_rate + no_account + overdrawn"
 fit = musvm(formula, loans, npv, weights="weight", cv=folds)
-fits = {"weighted": fit, "unweighted": fit.update(weights=None)}
-approved = pd.Series(
-    {name: (loans["weight"] * (rule.predict() == 1)).mean() for name, rule in fits.items()}
-)
-print((100 * approved).to_frame("approved, %"))
+unweighted = fit.update(weights=None)
 
 # %% tags=["prose"]
+approved = [
+    loans["weight"][rule.predict() == 1].sum() / len(loans) for rule in (fit, unweighted)
+]
 print(f"""
 Taken at face value, the sample says that lending is {(1 - loans.repaid.mean()) / default_rate:.0f} times
-as risky as we assume, and the rule approves {approved["unweighted"]:.0%} of applicants instead of
-{approved["weighted"]:.0%}. A logit can repair this afterwards by moving its intercept. A rule
+as risky as we assume, and the unweighted rule approves {approved[1]:.0%} of applicants instead of
+{approved[0]:.0%}. A logit can repair this afterwards by moving its intercept. A rule
 that estimates only a boundary cannot: the weights must enter the fit.
 """)
 
@@ -137,6 +136,7 @@ print(earned)
 table = result.table.loc[list(rules)]
 rivals, constant = table.drop("logit"), result.table["mean_utility"].drop(list(rules))
 best, overfit = table["mean_utility"].idxmax(), earned["shortfall"].idxmax()
+beaten = (rivals["difference"] < 0).sum()
 clear = rivals.index[(rivals["lower"] > 0) | (rivals["upper"] < 0)]
 print(f"""
 ## What we learn
@@ -144,10 +144,11 @@ print(f"""
 The best rule in the sample is *{earned["in sample"].idxmax()}*, and the best out of sample is
 *{best}*, with {table.mean_utility[best]:.1f} DM an applicant against {constant.max():.1f} for the
 policy "{constant.idxmax()}". The largest shortfall, {earned.shortfall[overfit]:.1f} DM, belongs to
-*{overfit}*. Part of every shortfall arises because forward validation fits to fewer loans, and
-scores only {result.nobs} of them; the rest is overfitting.
+*{overfit}*. Shortfalls measure overfitting only roughly, since forward validation fits to fewer
+loans and scores only {result.nobs} of them. On all loans, Su's penalty chooses the
+{"linear rule, which is plain MU" if rules["penalized MU"].degree == 1 else "quadratic rule"}.
 
-**The logit earns more than {(rivals.difference < 0).sum()} of its {len(rivals)} rivals.** By the paired
+**The logit beats {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.** By the paired
 intervals, {" and ".join(clear) or "none of them"} can be told apart from it. The widest interval spans
 {(rivals.upper - rivals.lower).max():.0f} DM. Profit here turns on a few large bad loans, and the sample
 has only {bad.sum()} bad loans in all, so a ranking on these data deserves little trust.
