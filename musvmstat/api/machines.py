@@ -5,7 +5,7 @@ from typing import Any
 from musvmstat.api import arguments as check
 from musvmstat.api.fitting import Arguments, as_user_function
 from musvmstat.core.errors import InputError
-from musvmstat.core.targets import Target
+from musvmstat.core.targets import Decision, Target
 from musvmstat.estimators.anchored import Anchored
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
@@ -77,7 +77,7 @@ def selection(select: Any, *, deviance: bool = False) -> Select:
 
 
 def _deviance_is_better(arguments: Arguments, inner: Machine, target: Target) -> bool:
-    """It gained for nonlinear rules (docs/tuning.md). rho moves a threshold, which utility judges."""
+    """It gained for nonlinear rules (docs/tuning.md). rho is a threshold, for utility to judge."""
     nonlinear = inner.kernel != "series" or inner.degree != (1,)
     plain = len(inner.rho) == 1 and arguments["regions"] is None
     return isinstance(target, Decision) and nonlinear and plain

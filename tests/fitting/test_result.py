@@ -72,7 +72,7 @@ def test_a_fit_cannot_be_changed_through_its_tables_or_its_data():
 def test_update_equals_the_call_that_it_stands_for(fit):
     direct = musvm("y ~ x1 + I(x1^2)", DATA[:150], STAKES, mu=0.2, cv=3)
     assert fit.update(". ~ . - x2 + I(x1^2)", data=DATA[:150], mu=0.2).params.equals(direct.params)
-    with pytest.raises(MusvmError, match="no argument kernal. Did you mean kernel"):
+    with pytest.raises(MusvmError, match=r"no argument kernal. Did you mean kernel"):
         fit.update(kernal="rbf")
 
 
@@ -89,7 +89,7 @@ def test_a_pickled_fit_predicts_and_updates_with_the_users_own_functions():
     assert copy.deepcopy(fit).mu == fit.mu
     with pytest.raises(MusvmError, match="pass data="):
         loaded.update("y ~ x1")
-    with pytest.raises(MusvmError, match="pass cv=|pass weights="):
+    with pytest.raises(MusvmError, match=r"pass cv=|pass weights="):
         loaded.update(data=DATA)
 
 
@@ -114,7 +114,7 @@ def test_a_covariate_named_like_a_column_of_the_table_is_kept():
     ],
 )
 def test_a_member_that_does_not_apply_says_why(make, use):
-    with pytest.raises(MusvmError, match="does not apply to this .* fit: "):
+    with pytest.raises(MusvmError, match=r"does not apply to this .* fit: "):
         use(make())
 
 
