@@ -22,5 +22,7 @@ def example_names():
 @pytest.fixture(autouse=True)
 def docstring_setting(request):
     if isinstance(request.node, pytest.DoctestItem):
-        request.getfixturevalue("doctest_namespace").update(request.getfixturevalue("example_names"))
+        request.getfixturevalue("doctest_namespace").update(
+            request.getfixturevalue("example_names")
+        )
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

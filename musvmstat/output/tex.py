@@ -155,7 +155,7 @@ def _ascii(node: Node) -> str:
         case ["root", inner]:
             return f"sqrt({_ascii(inner)})"
         case ["fenced", left, inner, right]:
-            return _ASCII.get(left, left) + _ascii(inner) + _ASCII.get(right, right)
+            return f"{_ASCII.get(left, left)}{_ascii(inner)}{_ASCII.get(right, right)}"
         case ["accent", inner, _]:
             return _ascii(inner)
         case ["scripts", base, below, above]:
@@ -163,4 +163,4 @@ def _ascii(node: Node) -> str:
             return _ascii(base) + "".join(scripts)
         case ["space", _]:
             return " "
-    return _ASCII.get(node[1], node[1])
+    return str(_ASCII.get(node[1], node[1]))

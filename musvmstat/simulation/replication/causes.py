@@ -11,7 +11,7 @@ class Cause:
 
 
 _INEXACT_L1 = Cause(
-    "L1-SVM: the paper's solver does not reach the optimum",
+    "L1-SVM: an exact solver against an approximate one",
     "We solve the linear program of section S.4.4 exactly, and then the L1-SVM earns about what "
     "the L2-SVM does. The paper uses Fung and Mangasarian's `lpsvm`, a Newton iteration on a "
     "perturbed program. Run on our samples, that iteration often stops at its limit without "

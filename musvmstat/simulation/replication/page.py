@@ -153,8 +153,8 @@ def _table(number: int, cells: pd.DataFrame) -> list[Block]:
             rows[1:],
             align="llrrrrrr",
             groups=[("", 2), (f"Preference {first}", 3), (f"Preference {second}", 3)],
-            note="Standard errors are in brackets; those beside the published figures are our "
-            f"estimates, for {PAPER_REPS} replications. A miss is in bold.",
+            note="In brackets are standard errors; we infer the published ones, "
+            f"for {PAPER_REPS} replications. A miss is in bold.",
         ),
     ]
 
