@@ -4,7 +4,6 @@ The truth is the fitted rule's expected utility, by quadrature from the known P(
 validation it is the average over the scored rows of the true value of the rule that decided each.
 """
 
-import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -217,7 +216,3 @@ def main(quick: bool) -> None:
                 verdict = "fails, as documented"
             figures = f"{replications:>5}{share:>10.3f}{se:>7.3f}"
             print(f"{name:<32}{interval:<14}{figures}  {verdict}", flush=True)
-
-
-if __name__ == "__main__":
-    main(quick="--quick" in sys.argv)

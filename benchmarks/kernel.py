@@ -5,7 +5,6 @@ default tolerance, 1e-3, which is far looser than ours. Intel's build is timed i
 scikit-learn-intelex is installed.
 """
 
-import sys
 import time
 from functools import partial
 from importlib.util import find_spec
@@ -14,8 +13,9 @@ import numpy as np
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
+from benchmarks.designs import TEN_COVARIATES
 from benchmarks.timing import cpu_seconds, peak_bytes, show_ratio
-from musvmstat import Utility, musvm, simulation
+from musvmstat import musvm, simulation
 from musvmstat.core.kernels import Gaussian
 from musvmstat.estimators.grids import paper_mu
 from musvmstat.solvers.kernel.path import solve_kernel
@@ -23,13 +23,6 @@ from musvmstat.solvers.problem import TUNING_GAP, Problem
 
 TAUS = 2.0 ** np.arange(-12, 13, 2)
 FOLDS = 10
-TEN_COVARIATES = simulation.Design(
-    "ten covariates",
-    covariates=lambda rng, n: {f"x{j}": rng.normal(size=n) for j in range(10)},
-    probability=lambda data: 1 / (1 + np.exp(-2 * np.sin(2 * data.x0) - data.x1 * data.x2)),
-    utility=Utility.from_cutoff(0.5),
-    formula="y ~ " + " + ".join(f"x{j}" for j in range(10)),
-)
 
 
 def arrays(design, data):
@@ -153,7 +146,3 @@ def main(quick: bool) -> None:
     for n in [5000] if quick else [5000, 20_000]:
         for design in (simulation.preference(4), TEN_COVARIATES):
             one_fit(design, n)
-
-
-if __name__ == "__main__":
-    main(quick="--quick" in sys.argv)

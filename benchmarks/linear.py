@@ -1,9 +1,5 @@
-"""Linear and series fits through the public interface: speed, growth with n, and start-up.
+"""Linear and series fits through the public interface: speed, growth with n, and start-up."""
 
-python -m benchmarks.linear [--quick]
-"""
-
-import sys
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -108,7 +104,3 @@ def main(quick: bool) -> None:
         ten_folds(standardize=False, repeats=repeats)
     growth(20_000 if quick else 100_000, repeats)
     start_up(repeats)
-
-
-if __name__ == "__main__":
-    main(quick="--quick" in sys.argv)

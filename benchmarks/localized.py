@@ -1,12 +1,8 @@
 """Localized fits: speed beside liquidSVM, growth to a million rows, and accuracy.
 
-    python -m benchmarks.localized [--quick] [--liquid PYTHON] [PART ...]
-
-`peer` and `scale` use wall time on two cores, so they need a quiet machine. `peer` also needs an
-interpreter that has liquidSVM; docs/localized.md shows how to make one.
+`peer` and `scale` use wall time on two cores, so they need a quiet machine.
 """
 
-import argparse
 import subprocess
 import tempfile
 import threading
@@ -15,22 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import psutil
-from scipy.special import expit
 
+from benchmarks.designs import CALLING, MARKETING, WAVES
 from benchmarks.timing import show_ratio
-from musvmstat import Utility, compare, datasets, logit, musvm
-from musvmstat.simulation import Design, preference
+from musvmstat import compare, datasets, logit, musvm
+from musvmstat.simulation import preference
 
-COVARIATES = ["x1", "x2", "x3", "x4", "x5"]
-WAVES = Design(
-    "waves",
-    covariates=lambda rng, n: pd.DataFrame(rng.normal(size=(n, 5)), columns=COVARIATES),
-    probability=lambda d: expit(2 * np.sin(2 * d["x1"]) * d["x2"] + d["x3"] ** 2 - 1 + d["x4"]),
-    utility=Utility.from_cutoff(0.5),
-    formula="y ~ " + " + ".join(COVARIATES),
-)
 TEST_ROWS, TRAINING_SEED, TEST_SEED = 50_000, 101, 100
 
 
@@ -57,6 +44,9 @@ def percent_of_oracle(design, new, actions):
 
 
 def peer(quick, python):
+    if python is None:
+        print("Skipped: pass --liquid with an interpreter that has liquidSVM.")
+        return
     new = WAVES.sample(TEST_ROWS, TEST_SEED)
     print(f"The least possible test error is {error_rate(new, WAVES.probability(new) - 0.5):.2f}%")
     for n in (4_000,) if quick else (50_000, 100_000):
@@ -77,7 +67,8 @@ def peer(quick, python):
 def liquid(python, data, new):
     with tempfile.TemporaryDirectory() as folder:
         given, result = Path(folder, "given.npz"), Path(folder, "result.npz")
-        np.savez(given, X=data[COVARIATES], y=data["y"], X_new=new[COVARIATES], y_new=new["y"])
+        X, X_new = data.drop(columns="y"), new.drop(columns="y")
+        np.savez(given, X=X, y=data["y"], X_new=X_new, y_new=new["y"])
         command = [python, Path(__file__).with_name("liquid_peer.py"), given, result, "2"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         with np.load(result) as found:
@@ -130,37 +121,16 @@ def against_global(quick):
 
 
 def bank(quick):
-    """Whom to call, if a call costs 1 and a deposit earns 6, or 10 from a large balance."""
     clients = datasets.load("bank_marketing").sample(frac=0.1 if quick else 1, random_state=0)
-    calling = Utility(true_positive="5 + 4 * (balance > 1000)", false_positive=-1)
-    formula = "subscribed ~ . - duration - contacts"
     known, new = clients.iloc[len(clients) // 4 :], clients.iloc[: len(clients) // 4]
-    fits = {"logit": logit(formula, known, calling)}
+    fits = {"logit": logit(MARKETING, known, CALLING)}
     for name, anchor in (("localized", None), ("localized, anchored", "logit")):
-        fits[name] = musvm(formula, known, calling, kernel="rbf", regions="auto", anchor=anchor)
+        fits[name] = musvm(MARKETING, known, CALLING, kernel="rbf", regions="auto", anchor=anchor)
     print(f"bank_marketing: fitted to {len(known):,} rows, scored on the other {len(new):,}")
     print(compare(fits, new, baseline="logit").table.round(4).to_string())
 
 
-PARTS = {"regret": regret, "global": against_global, "bank": bank, "scale": scale}
-
-
-def main(quick, parts=(), liquid_python=None):
-    for part in parts or ["peer", *PARTS]:
-        if part != "peer":
-            PARTS[part](quick)
-        elif liquid_python:
-            peer(quick, liquid_python)
-        else:
-            print("Skipping liquidSVM: pass --liquid with an interpreter that has it.")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"peer, {', '.join(PARTS)}; all if none is named")
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--liquid", metavar="PYTHON")
-    given = parser.parse_args()
-    if unknown := set(given.parts) - {"peer", *PARTS}:
-        parser.error(f"there is no part named {unknown.pop()}")
-    main(given.quick, given.parts, given.liquid)
+def accuracy(quick):
+    regret(quick)
+    against_global(quick)
+    bank(quick)

@@ -77,7 +77,7 @@ class Fit:
 
     @property
     def params(self) -> pd.Series:
-        """Coefficients that reproduce the score in the data's units; "(cutoff)" multiplies -c(x)."""
+        """Coefficients in the data's units, which give the score; "(cutoff)" multiplies -c(x)."""
         return coefficients.params(self._study)
 
     def coef(self, scale: str | None = None) -> pd.Series:
@@ -115,7 +115,7 @@ class Fit:
 
     @property
     def objective(self) -> float:
-        """The optimised criterion: Sun's (11) for an SVM, minus the mean log-likelihood for a logit."""
+        """What was minimised: Sun's (11) for an SVM, minus the mean log-likelihood for a logit."""
         return overview.objective(self._study)
 
     @property
@@ -307,7 +307,7 @@ class Fit:
         )
 
     def save(self, path: PathLike) -> Path:
-        """Write a file for `load_fit`. It holds no pickle, but does hold the columns that were used.
+        """Write a file for `load_fit`. It holds no pickle, but holds the columns that were used.
 
         >>> fit.save("credit.musvm").name
         'credit.musvm'

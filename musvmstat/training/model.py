@@ -1,4 +1,4 @@
-"""The recipe for a fit, the model that it yields, and `train`, which leads from one to the other."""
+"""The recipe for a fit, the model that it yields, and `train`, from one to the other."""
 
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,0 +1,32 @@
+"""Run the benchmarks. docs/benchmarks.md holds their current figures."""
+
+import argparse
+from functools import partial
+
+from benchmarks import coverage, kernel, linear, localized, tuning
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to check that they run")
+    parser.add_argument("--liquid", metavar="PYTHON", help="an interpreter that has liquidSVM")
+    given = parser.parse_args()
+    parts = {
+        "linear": linear.main,
+        "kernel": kernel.main,
+        "liquid": partial(localized.peer, python=given.liquid),
+        "million": localized.scale,
+        "localized": localized.accuracy,
+        "tuning": tuning.main,
+        "coverage": coverage.main,
+    }
+    if unknown := set(given.parts) - parts.keys():
+        parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")
+    for name in given.parts or parts:
+        print(f"\n== {name}", flush=True)
+        parts[name](given.quick)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""What the default grids and selection rules earn, on seeds that did not help to choose them."""
+
+from functools import partial
+
+import pandas as pd
+from joblib import Parallel, delayed
+
+from benchmarks.designs import CALLING, CREDIT, LENDING, MARKETING, TRUE_LOGIT, WAVES
+from benchmarks.timing import show_ratio
+from musvmstat import compare, datasets, logit, musvm
+from musvmstat.core.parallel import generator
+from musvmstat.simulation import monte_carlo, preference
+
+SEED, ROWS = 20261225, 500
+RBF = partial(musvm, kernel="rbf")
+RULES = {
+    "logit": logit,
+    "linear": musvm,
+    "rbf": RBF,
+    "rbf, best": partial(RBF, select="best"),
+    "rbf, 1se": partial(RBF, select="1se"),
+    "anchored rbf": partial(RBF, anchor="logit"),
+}
+
+
+def percent_of_oracle(design, reps, stream):
+    ratios = 100 * monte_carlo(design, RULES, n=ROWS, reps=reps, seed=SEED + stream).ratios
+    cells = [f"{ratios[name].mean():.1f} ({ratios[name].sem():.1f})" for name in RULES]
+    print(f"{design.name:<14}" + "".join(f"{cell:>14}" for cell in cells), flush=True)
+    return ratios
+
+
+def simulated(reps):
+    print(f"Percent of oracle utility (s.e.), n = {ROWS}, {reps} replications")
+    print(" " * 14 + "".join(f"{name:>14}" for name in RULES))
+    average = sum(percent_of_oracle(preference(k), reps, k) for k in (1, 2, 3, 4)) / 4
+    cells = [f"{average[name].mean():.1f} ({average[name].sem():.1f})" for name in RULES]
+    print(f"{'their average':<14}" + "".join(f"{cell:>14}" for cell in cells))
+    for stream, design in enumerate((WAVES, TRUE_LOGIT), start=5):
+        percent_of_oracle(design, reps, stream)
+    for name, target in (("rbf", ">= 78"), ("anchored rbf", ">= 75")):
+        detail = f"s.e. {average[name].sem():.1f}"
+        show_ratio(
+            f"Percent of oracle, Preferences 1 to 4, {name}", average[name].mean(), target, detail
+        )
+
+
+def _mean_utilities(formula, utility, split, replication):
+    known, new = split(generator(SEED, replication))
+    names = ("logit", "linear", "rbf", "anchored rbf")
+    fits = {name: RULES[name](formula, known, utility, n_jobs=1) for name in names}
+    return compare(fits, new).table["mean_utility"]
+
+
+def kept_gain(name, formula, utility, split, reps):
+    """Each rule's gain over the better constant action, as a percentage of the logit's."""
+    work = delayed(partial(_mean_utilities, formula, utility, split))
+    earned = pd.DataFrame(Parallel(-1)(work(replication) for replication in range(reps)))
+    rules, constants = earned.iloc[:, :-2], earned.iloc[:, -2:]
+    gains = rules.sub(constants[constants.mean().idxmax()], axis="index")
+    for rule in gains.columns[1:]:
+        ratio = gains[rule].mean() / gains["logit"].mean()
+        se = (gains[rule] - ratio * gains["logit"]).sem() / gains["logit"].mean()  # delta method
+        target = ">= 90" if rule == "anchored rbf" else "none"
+        detail = f"s.e. {100 * se:.1f}, {reps} samples"
+        show_ratio(f"Percent of the logit's gain, {name}, {rule}", 100 * ratio, target, detail)
+
+
+def _draw(rng):
+    return TRUE_LOGIT.sample(ROWS, rng), TRUE_LOGIT.sample(20_000, rng)
+
+
+def _split(name, known, rng):
+    rows = datasets.load(name)
+    shuffled = rows.iloc[rng.permutation(len(rows))]
+    return shuffled[:known], shuffled[known:]
+
+
+def main(quick):
+    simulated(4 if quick else 150)
+    for name, formula, utility, split, reps in (
+        ("true logit", TRUE_LOGIT.formula, TRUE_LOGIT.utility, _draw, 60),
+        ("german_credit", CREDIT, LENDING, partial(_split, "german_credit", 700), 100),
+        ("bank_marketing", MARKETING, CALLING, partial(_split, "bank_marketing", 2_000), 16),
+    ):
+        kept_gain(name, formula, utility, split, 2 if quick else reps)

@@ -1,0 +1,45 @@
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import musvmstat
+from musvmstat.results.fit import Fit
+
+ROOT = Path(__file__).parents[1]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("[dv]*/*.md")])
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_a_file_and_a_heading(page):
+    broken = []
+    for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text("utf-8")):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
+def test_the_examples_run_and_write_their_report(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    exec("\n".join(blocks), {})
+    assert "<h1" in (tmp_path / "credit.html").read_text("utf-8")
+
+
+def test_the_reference_names_everything_that_is_public():
+    members = [name for name in vars(Fit) if not name.startswith("_")]
+    exported = musvmstat.__all__ + musvmstat.simulation.__all__ + musvmstat.datasets.__all__
+    arguments = list(inspect.signature(musvmstat.musvm).parameters)
+    code = " ".join(re.findall(r"`([^`]*)`", (ROOT / "docs/reference.md").read_text("utf-8")))
+    assert {*members, *exported, *arguments} - set(re.findall(r"\w+", code)) == set()
