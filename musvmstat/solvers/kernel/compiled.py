@@ -16,6 +16,9 @@ from musvmstat.core.arrays import Array
 _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
+    # Else a loop has a copy in each caller, with sums in another order, and which copy runs
+    # depends on whether the code was just compiled or came from the cache.
+    "forceinline": True,
     "no_cfunc_wrapper": True,
     "_nrt": False,  # no reference counts: on short rows they cost more than the arithmetic
 }
