@@ -14,7 +14,8 @@ def example_names():
         false_positive="-0.3 * amount",
         actions=("reject", "approve"),
     )
-    fit = musvmstat.musvm("repaid ~ log(amount) + duration + checking", loans, profit)
+    terms = "log(amount) + duration + checking + history + savings + purpose + age"
+    fit = musvmstat.musvm(f"repaid ~ {terms} + installment_rate", loans, profit)
     public = {name: getattr(musvmstat, name) for name in musvmstat.__all__}
     return public | {"np": np, "loans": loans, "profit": profit, "fit": fit}
 

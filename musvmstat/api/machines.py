@@ -79,8 +79,8 @@ def selection(select: Any, *, deviance: bool = False) -> Select:
 def _deviance_is_better(arguments: Arguments, inner: Machine, target: Target) -> bool:
     """It gained for nonlinear rules (docs/tuning.md). rho is a threshold, for utility to judge."""
     nonlinear = inner.kernel != "series" or inner.degree != (1,)
-    plain = len(inner.rho) == 1 and arguments["regions"] is None
-    return isinstance(target, Decision) and nonlinear and plain
+    whole = arguments["regions"] is None or as_regions(arguments["regions"]).n == 1
+    return isinstance(target, Decision) and nonlinear and whole and len(inner.rho) == 1
 
 
 def _intercept(arguments: Arguments, schema: Schema) -> Intercept:

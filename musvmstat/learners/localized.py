@@ -24,7 +24,6 @@ from musvmstat.learners.tuned import Tuned
 
 Result = TypeVar("Result")
 
-# docs/localized.md has the experiments behind these.
 CELL_ROWS = 500
 OVERLAP = 0.5
 SHARE = 0.05

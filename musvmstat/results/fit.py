@@ -33,8 +33,7 @@ class Source(NamedTuple):
 class Fit:
     """A fitted rule. It is immutable and picklable, and every table is a plain pandas object.
 
-    In the examples, `fit` is `musvm("repaid ~ log(amount) + duration + checking", loans, profit)`
-    on the README's `loans` and `profit`.
+    In the examples, `fit`, `loans` and `profit` are those of the README.
     """
 
     _study: Study
@@ -57,8 +56,8 @@ class Fit:
         logit, "probability". A row where one action is best under both outcomes gets that action.
         A quantile fit gives the quantile.
 
-        >>> fit.predict(loans.head(2), type="label").tolist()
-        ['reject', 'approve']
+        >>> fit.predict(loans.head(3), type="label").tolist()
+        ['approve', 'reject', 'approve']
         """
         return predictions.predict(self._study, newdata, type)
 
@@ -163,8 +162,8 @@ class Fit:
     def update(self, formula: str | None = None, **changes: Any) -> "Fit":
         """Fit again with some arguments changed. In `formula`, a dot is what stood there before.
 
-        >>> "age" in fit.update(". ~ . + age", mu=0.1).params
-        True
+        >>> "age" in fit.update(". ~ . - age", mu=0.1).params
+        False
         """
         changes = changes if formula is None else {"formula": formula, **changes}
         return self._refit(self._study, self._source, changes)

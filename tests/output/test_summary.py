@@ -105,7 +105,7 @@ def test_it_says_whether_the_data_moved_an_anchored_rule():
     fit = example("anchored")
     changed = (fit.predict() != logit("y ~ x + z", DATA, UTILITY).predict()).sum()
     assert f"moved the rule from the logit, changing {changed} of 240 decisions" in said(fit)
-    assert "did not move the rule" in said(fit.update(mu=[1e9, 1e8]))
+    assert "did not move the rule" in said(fit.update(mu=[1e9, 1e8], intercept="penalized"))
 
 
 def test_it_shows_regions_and_the_choice_of_a_degree():
