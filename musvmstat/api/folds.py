@@ -48,7 +48,7 @@ def _from_labels(cv: Any, rows: Rows) -> tuple[Array, tuple[Any, ...]]:
 
 def _from_splitter(cv: Any, rows: Rows) -> Array:
     groups = () if rows.clusters is None else (rows.clusters,)
-    columns = []
+    columns: list[Array] = []
     for train, test in cv.split(rows.frame, rows.y, *groups):
         check_split_count(len(rows), len(columns) + 1)
         role = np.zeros(len(rows), dtype=np.int8)

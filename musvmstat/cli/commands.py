@@ -79,7 +79,8 @@ def predict(given: Namespace) -> None:
         for name in schema.captured.columns
         if name in schema.predictors and any(type(x) is str for x in schema.types[name].levels)
     ]
-    options = _set(given, _READING) | {"text": [*(given.text or ()), *codes]}
+    options = _set(given, _READING)
+    options["text"] = [*(given.text or ()), *codes]
     data = musvmstat.read_data(given.file, **options)
     if absent := [name for name in ids if name not in data]:
         raise no_such_column(absent[0], list(data))

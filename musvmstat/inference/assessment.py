@@ -68,9 +68,10 @@ def assess(
 
 
 def constant_names(study: Study) -> list[str]:
-    if not study.is_decision:
+    utility = study.schema.utility
+    if utility is None:
         return ["constant quantile"]
-    return [f"always {action}" for action in study.schema.utility.actions or ("-1", "+1")]
+    return [f"always {action}" for action in utility.actions or ("-1", "+1")]
 
 
 def describe_errors(sample: Sample) -> str:

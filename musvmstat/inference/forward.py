@@ -109,7 +109,8 @@ def walk(spec: Spec, rows: Rows, sample: Sample, plan: Schedule, execution: Exec
         workers=spec.estimator.workers(sample),
         label="Validating",
     )
-    found, positions = [], []
+    found: list[Walk] = []
+    positions = []
     for (scores, predictions), (past, ahead) in zip(results, plan, strict=True):
         constants = constant_predictions(spec.target, sample.y[past], sample.weights[past])
         each = np.ones(len(ahead), dtype=int)

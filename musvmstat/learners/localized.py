@@ -109,8 +109,8 @@ class Localized:
         assert isinstance(blend, Blend)
         roles = self._roles(sample, learnt.set_aside, seed)
         prepared = _prepared(sample, anchor, roles)
-        scores = blend.elsewhere + (np.zeros(len(sample)) if anchor is None else prepared.offset)
-        payoffs = self.inner.target.payoff(scores, sample)
+        offset = np.zeros(len(sample)) if prepared.offset is None else prepared.offset
+        payoffs = self.inner.target.payoff(blend.elsewhere + offset, sample)
 
         regions = [
             region
