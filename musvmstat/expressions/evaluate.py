@@ -17,7 +17,13 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import apply
-from musvmstat.expressions.columns import first_rows, is_categorical, listing, plain_values
+from musvmstat.expressions.columns import (
+    first_rows,
+    is_categorical,
+    listing,
+    plain_level,
+    plain_values,
+)
 from musvmstat.expressions.functions import (
     FUNCTIONS,
     METHODS,
@@ -123,6 +129,7 @@ class Evaluator:
         for symbol, left, right in zip(symbols, args, args[1:], strict=False):
             if symbol in ("==", "!=", "in", "not in"):
                 self._check_levels(left, right)
+                self._check_levels(right, left)
             else:
                 self._check_defined(left, right)
             tests.append(OPERATORS[symbol](left, right))
@@ -135,11 +142,21 @@ class Evaluator:
                 raise InputError(f"it is undefined in {first_rows(self.frame.index, undefined)}.")
 
     def _check_levels(self, column: Any, wanted: Any) -> None:
-        if self.audit and is_categorical(column):
-            levels = column.cat.categories
-            for text in wanted if isinstance(wanted, tuple) else [wanted]:
-                if isinstance(text, str) and text not in levels:
-                    warn(f"'{column.name}' is never {text!r}; its values are {listing(levels)}.")
+        """Text never equals a number: female == 1 would be false in every row of a Stata label."""
+        if not isinstance(column, pd.Series):
+            return
+        levels = column.cat.categories if is_categorical(column) else None
+        for value in wanted if isinstance(wanted, tuple) else [wanted]:
+            if levels is None:
+                if isinstance(value, str) and column.dtype.kind in "biuf":
+                    raise InputError(f"it compares numbers with the text {value!r}.")
+            elif isinstance(value, int | float) and levels.inferred_type == "string":
+                raise InputError(
+                    f"'{column.name}' holds the labels {listing(levels)}, so it never equals "
+                    f"{plain_level(value)}. Compare it with a label, in quotes."
+                )
+            elif self.audit and isinstance(value, str) and value not in levels:
+                warn(f"'{column.name}' is never {value!r}; its values are {listing(levels)}.")
 
     def _user(self, node: Node, args: list[Any]) -> Any:
         if node.text in self.state:

@@ -56,7 +56,7 @@ def check_horizon(outcome: Expression, inputs: Iterable[Expression], horizon: in
         )
     if ahead == 0 and len(own := outcome.captured.columns) == 1:
         for expression in inputs:
-            if reach(expression.tree, own) > -horizon and expression.shifts:
+            if reach(expression.tree, own) > -horizon:
                 warn(
                     f"With horizon={horizon}, '{own[0]}' is known only after {horizon} period(s), "
                     f"but {expression.text} uses it sooner, which flatters the results. "

@@ -78,6 +78,7 @@ def test_utf8_is_never_taken_for_another_encoding(read):
     ("content", "cause", "options", "expected"),
     [
         ("x;y\n1.234;1\n2.500;0", "'1.234' in row 2.*decimal=", {"decimal": ","}, [1234, 2500]),
+        ("x;code\n1.250;47.11", "decimal=", {"decimal": ",", "text": "code"}, [1250]),
         ("x;y\n7;1\n2,500;0", "'2,500' in row 3.*decimal=", {"decimal": ","}, [7, 2.5]),
         ('x,y\n"1,234",1\n5,0', "'1,234' in row 2.*decimal=", {"decimal": "."}, [1234, 5]),
         ("x y\n1 2\n3   4", 'sep=" "', {"sep": " "}, [1, 3]),
@@ -96,7 +97,7 @@ def test_an_ambiguity_names_the_option_that_settles_it(read, content, cause, opt
 
 def test_another_column_settles_the_decimal_mark(read):
     assert read("x;y\n1.234;0,5\n")["x"][0] == 1234
-    assert read("x;y\n1.234;0.5\n")["x"][0] == 1.234
+    assert read("x\ty\n1.234\t0.5\n")["x"][0] == 1.234
     assert read("x,y\n1.234,5\n")["x"][0] == 1.234
 
 
@@ -129,12 +130,6 @@ def test_text_among_numbers_names_its_row_and_spoils_no_other_column(read, stray
 def test_percentages_are_not_guessed(read):
     with pytest.warns(MusvmWarning, match="'5%' in row 2 and 1 more"):
         assert read("x,y\n5%,1\n7.5%,0")["x"].tolist() == ["5%", "7.5%"]
-
-
-def test_a_total_is_left_out_aloud_but_a_firm_of_that_name_stays(read):
-    with pytest.warns(MusvmWarning, match="Row 4 starts with 'Total'"):
-        assert read("firm,x\nBP,1\nEni,2\nTotal,3")["x"].tolist() == [1, 2]
-    assert len(read("firm,x,seat\nBP,1,UK\nEni,2,Italy\nTotal,3,France")) == 3
 
 
 def test_missing_replaces_the_default_markers(read):
@@ -171,6 +166,7 @@ def test_types(read):
         ("1 October 2020|3 May 2020", "2020-10-01|2020-05-03"),
         ("01oct2020|03feb2020", "2020-10-01|2020-02-03"),
         ("2020m10|2020m2", "2020-10-01|2020-02-01"),
+        ("10.2020|02.2020", "2020-10-01|2020-02-01"),
         ("Oct 2020|Feb 2020", "2020-10-01|2020-02-01"),
         ("2020q4|Q1 2021", "2020-10-01|2021-01-01"),
         ("2020-10-01T02:00+02:00|2020-02-13T01:00+01:00", "2020-10-01T00:00Z|2020-02-13T00:00Z"),
@@ -271,3 +267,17 @@ def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
     monkeypatch.setattr(sources, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(InputError, match="limit of 1,000 bytes"):
         read(gzip.compress(b"a,b\n" * 1000), "big.csv.gz")
+
+
+def test_the_table_that_r_writes_with_row_numbers(read):
+    frame = read('"g"\t"y"\n"1"\t"u"\t"yes"\n"2"\t"v"\t"no"\n"3"\t"u"\t"no"\n')
+    assert frame.to_dict("list") == {
+        "rowname": [1, 2, 3],
+        "g": list("uvu"),
+        "y": ["yes", "no", "no"],
+    }
+
+
+def test_a_stata_float_is_the_number_that_was_typed(tmp_path):
+    pd.DataFrame({"f": np.float32([0.1, 0.2, np.nan])}).to_stata(tmp_path / "f.dta")
+    np.testing.assert_array_equal(read_data(tmp_path / "f.dta")["f"], [0.1, 0.2, np.nan])

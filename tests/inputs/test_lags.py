@@ -148,3 +148,9 @@ def test_mistakes_with_time(term, time, message):
 def test_units_with_times_of_their_own_never_borrow_a_neighbours_lag():
     with pytest.raises(InputError, match="overlap in time but share no value of 't'"):
         design("y ~ lag(x)", series(), time="t", cluster="g")
+
+
+@pytest.mark.parametrize("outcome", ["I(diff(z) > 0)", "I(z > lag(z))"])
+def test_a_regressor_that_is_part_of_a_change_in_the_outcome_is_pointed_out(outcome):
+    with pytest.warns(MusvmWarning, match="'z' is known only after 1"):
+        fit(f"{outcome} ~ z", series(), time="t")

@@ -169,3 +169,12 @@ def test_backward_payoffs_show_the_rows_table():
 def test_a_loss_typed_as_a_positive_payoff_is_an_error():
     with pytest.raises(InputError, match=r"(?s)nothing to learn.*row 0.*from_losses"):
         fit("y ~ x", people(), Utility(true_positive="z", false_positive=3))
+
+
+@pytest.mark.parametrize("test", ["g == 1", "1 == g", "g != 2", "g in [1, 2]", "x == '1'"])
+def test_a_label_is_never_compared_with_a_number(test):
+    """A labelled Stata column is read as its labels, so female == 1 would never hold."""
+    with pytest.raises(InputError, match=r"holds the labels|compares numbers with the text"):
+        fit("y ~ x", people(), Utility(true_positive=f"1 + ({test})", false_positive=-1))
+    with pytest.raises(InputError, match=r"holds the labels|compares numbers with the text"):
+        fit("y ~ x", people(), weights=f"1 + ({test})")

@@ -1,5 +1,7 @@
 """Columns of dates. Left as text, 10/1/2020 and 2020m10 would sort before February."""
 
+import re
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,13 +13,21 @@ _DAY_FIRST = ["%d/%m/%Y", "%d-%m-%Y", "%d/%m/%y", "%d-%m-%y"]
 _MONTH_FIRST = ["%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y", "%m-%d-%y"]
 _DAYS = ["%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"]
 _DAYS += ["%b %d, %Y", "%B %d, %Y"]
-_MONTHS = ["%Ym%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"]
+_MONTHS = ["%Ym%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y", "%b-%Y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 _DATE_LIKE = r".*\d{4}.*|\d\d?[/-]\w+[/-]\d\d( .*)?|\d\d\.\d\d\.\d\d( .*)?"
 _QUARTER = r"^(?:(\d{4})[ :-]?[Qq]([1-4])|[Qq]([1-4])[ /-](\d{4}))$"
 _PROBE_SIZE = 7
 # strptime puts the years 00 to 68 in this century, which is doubtful for the later ones.
 _FIRST_DOUBTFUL_YEAR = 2050
+
+
+def is_dotted_month(column: Column) -> bool:
+    """01.2020 would pass for a number, but for its leading zero."""
+    month = r"(0[1-9]|1[0-2])\.(19|20)\d\d"
+    if not re.fullmatch(month, column.cells[0].as_py() or "01.2000"):  # spares most a full pass
+        return False
+    return column.count_of(month) == column.count and column.count_of("0.*") > 0
 
 
 def as_dates(column: Column, dayfirst: bool | None) -> pd.Series | None:

@@ -44,6 +44,8 @@ def as_numbers(
         if 2 * most > column.count or 2 * column.count_of(_DECORATED) > column.count:
             marked.append((column, [mark for mark in counts if counts[mark] == most]))
     proven |= {marks[0] for _, marks in marked if len(marks) == 1}
+    if continental and proven == {"."}:  # a code such as 47.11 has a point there too
+        proven = set()
     for column, marks in marked:
         if decimal is None and len(marks) > 1:
             marks = (

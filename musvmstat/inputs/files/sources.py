@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from musvmstat.core.errors import InputError, MusvmWarning, warn
 from musvmstat.inputs.files.table import HEAD_ROWS, Row
@@ -158,6 +159,9 @@ def stata_frame(file: Path) -> pd.DataFrame:
                     f"Column {name!r} is read as numbers, since only some of its values have "
                     f"labels: {named[:5]}. Recode those that mean a missing value."
                 )
+    for name in frame.select_dtypes("float32"):
+        # Through its shortest decimal form, so that 0.1 equals 0.1 here and in a text file.
+        frame[name] = pa.array(frame[name]).cast(pa.string()).cast(pa.float64()).to_pandas()
     text = frame.select_dtypes(exclude=["number", "category", "datetime"])
     return frame.assign(**text.mask(text == ""))
 

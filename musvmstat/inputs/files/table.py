@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import no_such_column
 from musvmstat.inputs.files.column import Column
-from musvmstat.inputs.files.dates import as_dates
+from musvmstat.inputs.files.dates import as_dates, is_dotted_month
+from musvmstat.inputs.files.footers import ends_in_sums, without_footer
 from musvmstat.inputs.files.numbers import as_numbers
 
 Row = tuple[int, list[str]]  # the row's number in the file, and its cells
 
 HEAD_ROWS = 100
 _BLOCK_ROWS = 2_000
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _NUMBER_BUT_NO_YEAR = re.compile(r"(?!(19|20)\d\d$)-?\d[\d.,]*")
 
 
@@ -53,6 +53,8 @@ def find_cells(
     head = list(islice((row for row in rows if _extent(row[1])), HEAD_ROWS))
     if not head:
         raise InputError("it is empty.")
+    if not padded and _lacks_name_of_row_numbers(head):
+        head[0][1].insert(0, "")
     start = _header_position(head) if find_header else 0
     number, cells = head[start]
     header = _Header(number, [" ".join(cell.split()) for cell in cells[: _extent(cells)]])
@@ -72,12 +74,20 @@ def find_cells(
         Column(name, pa.chunked_array(parts), row_numbers)
         for name, *parts in zip(header.names, *blocks, strict=True)
     ]
-    return _without_total(_named(columns, header.row))
+    return without_footer(_named(columns, header.row))
 
 
 def _extent(cells: list[str]) -> int:
     """The number of cells up to the last that is filled."""
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
+
+
+def _lacks_name_of_row_numbers(head: list[Row]) -> bool:
+    """R's write.table numbers the rows, and leaves its header one field short."""
+    (_, names), *body = head
+    return len(body) > 2 and all(
+        len(cells) == len(names) + 1 and cells[0] == str(i) for i, (_, cells) in enumerate(body, 1)
+    )
 
 
 def _header_position(head: list[Row]) -> int:
@@ -116,18 +126,6 @@ def _named(columns: list[Column], header_row: int) -> list[Column]:
     return list(named.values())
 
 
-def _without_total(columns: list[Column]) -> list[Column]:
-    last = [(column, cell) for column in columns if (cell := column.cells[-1].as_py())]
-    if not last or len(columns[0].rows) < 3:
-        return columns
-    (column, label), *others = last
-    is_total = _TOTAL.fullmatch(label) and pc.sum(pc.equal(column.cells, label)).as_py() == 1
-    if not is_total or any(cell.isalpha() for _, cell in others):
-        return columns
-    warn(f"Row {column.rows[-1]} starts with {label!r}, so it is taken for a total and left out.")
-    return [Column(column.name, column.cells[:-1], column.rows[:-1]) for column in columns]
-
-
 def typed_frame(
     columns: list[Column],
     text: list[str],
@@ -140,9 +138,8 @@ def typed_frame(
     typed = {column.name: column.cells.to_pandas() for column in columns if column.name in text}
     if absent := [name for name in text if name not in typed]:
         raise no_such_column(absent[0], [column.name for column in columns])
-    typed |= as_numbers(
-        [column for column in columns if column.name not in text], decimal, continental
-    )
+    rest = [column for column in columns if column.name not in text and not is_dotted_month(column)]
+    typed |= as_numbers(rest, decimal, continental)
     for column in columns:
         if column.name in typed:
             continue
@@ -152,4 +149,8 @@ def typed_frame(
         else:
             dates = as_dates(column, dayfirst)
             typed[column.name] = column.cells.to_pandas() if dates is None else dates
-    return pd.DataFrame({column.name: typed[column.name] for column in columns}, copy=False)
+    frame = pd.DataFrame({column.name: typed[column.name] for column in columns}, copy=False)
+    if not ends_in_sums(frame):
+        return frame
+    warn(f"Row {columns[0].rows[-1]} holds the sums of the rows above it, so it is left out.")
+    return frame.iloc[:-1]
