@@ -1,5 +1,6 @@
 """The user's own folds: from labels or an object with `split` to roles."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,9 +48,8 @@ def _from_labels(cv: Any, rows: Rows) -> tuple[Array, tuple[Any, ...]]:
 
 
 def _from_splitter(cv: Any, rows: Rows) -> Array:
-    groups = () if rows.clusters is None else (rows.clusters,)
     columns: list[Array] = []
-    for train, test in cv.split(rows.frame, rows.y, *groups):
+    for train, test in _splits(cv, rows):
         check_split_count(len(rows), len(columns) + 1)
         role = np.zeros(len(rows), dtype=np.int8)
         try:
@@ -67,6 +67,15 @@ def _from_splitter(cv: Any, rows: Rows) -> Array:
     if not columns:
         raise InputError("cv.split gave no splits.")
     return np.column_stack(columns)
+
+
+def _splits(cv: Any, rows: Rows) -> Iterator[tuple[Any, Any]]:
+    groups = () if rows.clusters is None else (rows.clusters,)
+    try:
+        yield from cv.split(rows.frame, rows.y, *groups)
+    except (ValueError, TypeError) as error:
+        hint = " Its groups come from cluster=." * ("groups" in str(error))
+        raise InputError(f"cv.split failed: {str(error).rstrip('.')}.{hint}") from error
 
 
 def _check_no_leak(rows: Rows, train: Array, test: Array, horizon: int, fold: Any) -> None:

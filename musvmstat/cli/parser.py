@@ -97,7 +97,7 @@ def _fit_arguments(parser: _Parser) -> None:
         help=f"{', '.join(commands.METHODS)} (default: musvm)",
     )
     add("--kernel", choices=["linear", "poly", "rbf"], help="the rule's form (default: linear)")
-    add("--mu", type=_tuned(float), help="the penalty (default: a grid scaled to the data)")
+    add("--mu", type=_penalty, help="the penalty, 'paper' or 'rate' (default: a grid for the data)")
     add("--tau", type=_tuned(float), help="the rbf kernel's roughness (default: a grid)")
     add("--degree", type=_tuned(int), help="the polynomial's degree")
     add("--rho", type=_tuned(float), help="how the classes share the margin (default: 0.5)")
@@ -189,6 +189,10 @@ def _listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:
 
 def _tuned(convert: Callable[[str], Any]) -> Callable[[str], Any]:
     return lambda text: _listed(convert)(text) if "," in text else _listed(convert)(text)[0]
+
+
+def _penalty(text: str) -> Any:
+    return text if text in ("paper", "rate") else _tuned(float)(text)
 
 
 def _level(text: str) -> bool | int | str:

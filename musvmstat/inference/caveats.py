@@ -95,11 +95,11 @@ def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Cavea
             if rule.is_decision
             else "There is no interval for their difference."
         )
-        yield Caveat(f"{names} agree on every row. {interval}", warning=False)
+        yield Caveat(f"{names} agree on every scored row. {interval}", warning=False)
     elif count < FEW_DISAGREEMENTS and rule.is_decision:
         yield Caveat(
-            f"{names} differ on only {count} of the rows, so the interval for their difference "
-            "comes from the stakes in those rows, not from the standard error alone.",
+            f"{names} differ on only {count} of the scored rows, so the interval for their "
+            "difference comes from the stakes in those rows, not from the standard error alone.",
             warning=False,
         )
 

@@ -40,6 +40,10 @@ def robustness(study: Study, epsilon: Any, psi_max: Any) -> pd.DataFrame:
         )
     if machine.solver == "l1" or getattr(machine.loss, "costs", "utility") != "utility":
         raise study.refuse("robustness", "the bound is for musvm and quantile_svm")
+    if study.anchor is not None:
+        raise study.refuse(
+            "robustness", "a few outlying rows can move a logit, and so its anchor, by any amount"
+        )
     if not (is_number(epsilon) and 0 <= epsilon <= 0.5):
         raise InputError(
             f"epsilon must be a share from 0 to 0.5, such as 0.01; got {epsilon!r:.60}."
@@ -78,8 +82,6 @@ def _largest_loss(study: Study, psi_max: Any) -> float:
 def _radius(machine: Machine, part: Part, seen: Sample, epsilon: float, psi_max: float) -> _Radius:
     """`seen` has every row in the region, for the supremum of a kernel that has none of its own."""
     certificate, mu = part.rule.certificate, part.setting.get("mu")
-    if mu == np.inf:  # the anchor stands alone
-        return _Radius(0.0, 0.0, 1.0)
     if mu is None or certificate.multipliers is None:  # no problem was solved
         return _Radius(np.inf, 0.0, 1.0)
     if isinstance(machine.loss, Quantile):
@@ -131,4 +133,5 @@ def _is_guaranteed(study: Study, machine: Machine, psi_max: Any) -> bool:
     fixed_regions = len(study.parts) == 1 or study.schema.by is not None or len(study.set_aside) > 0
     known_losses = psi_max is not None or not study.is_decision
     bounded_kernel = machine.kernel == "rbf"
-    return fixed_scales and fixed_regions and known_losses and bounded_kernel and not study.anchor
+    fixed_terms = not (study.model.encoder.state or study.schema.state)
+    return fixed_scales and fixed_regions and known_losses and bounded_kernel and fixed_terms

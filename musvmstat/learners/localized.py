@@ -161,6 +161,10 @@ class Localized:
     def _roles(self, sample: Sample, set_aside: Array, seed: int) -> Array:
         roles = self.inner.splitter.roles(sample, seed)
         roles[set_aside] = UNUSED
+        # As large a share of the other rows goes too, or they would weigh too much in averages.
+        others = np.flatnonzero(~self.inner.target.learnable(sample))
+        size = round(len(others) * len(set_aside) / (len(sample) - len(others)))
+        roles[generator(seed, _DRAWING_STREAM, 1).choice(others, size, replace=False)] = UNUSED
         return roles[:, (roles == TRAIN).any(axis=0) & (roles == TEST).any(axis=0)]
 
 

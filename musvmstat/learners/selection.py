@@ -12,8 +12,8 @@ Select = Literal["best", "1se", "deviance"]
 
 # Equal payoffs summed in another order differ by about this much, relative to their size.
 _TIE = 1e-12
-# Deviances closer than this differ by the tolerance of the folds' fits.
-_DEVIANCE_TIE = 1e-5
+# Smooth criteria closer than this, relative to their size, differ by the folds' tolerance.
+SMOOTH_TIE = 1e-5
 
 
 class Choice(NamedTuple):
@@ -29,21 +29,28 @@ def summarize(payoffs: Array, sample: Sample) -> tuple[Array, Array]:
 
 
 def choose(
-    payoffs: Array, deviances: Array | None, sample: Sample, select: Select, *, incumbent: bool
+    payoffs: Array,
+    deviances: Array | None,
+    sample: Sample,
+    select: Select,
+    *,
+    incumbent: bool,
+    slack: float = 0.0,
 ) -> Choice:
     """Choose by `select`, on the rows whose payoffs are not NaN.
 
     An `incumbent` first candidate stays unless the choice earns more: by a paired standard error
-    if payoffs made the choice, and by any amount if the deviance did, as a second witness.
+    if payoffs made the choice, and by any amount if the deviance did, as a second witness. Mean
+    payoffs within `slack` of each other are tied.
     """
     mean, se = summarize(payoffs, sample)
-    tie = _TIE * np.nanmax(np.abs(payoffs[0]))
+    tie = slack + _TIE * np.nanmax(np.abs(payoffs[0]))
     best = int(np.argmax(mean >= mean.max() - tie))
     one_se = int(np.argmax(mean >= mean[best] - np.nan_to_num(se[best]) - tie))
     chosen = one_se if select == "1se" else best
     if deviances is not None:
         deviance = summarize(np.where(np.isnan(payoffs), np.nan, deviances), sample)[0]
-        chosen = int(np.argmax(deviance <= deviance.min() + _DEVIANCE_TIE))
+        chosen = int(np.argmax(deviance <= deviance.min() + SMOOTH_TIE))
     if incumbent:
         lead = average(payoffs[chosen] - payoffs[0], sample)
         chosen = chosen if lead.mean > tie + (lead.se if deviances is None else 0) else 0

@@ -16,7 +16,7 @@ from musvmstat.core.targets import Decision, Quantile, Target
 from musvmstat.estimators.protocol import Estimator, Setting
 from musvmstat.learners.deviance import row_deviances
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
-from musvmstat.learners.selection import Select, choose, summarize
+from musvmstat.learners.selection import SMOOTH_TIE, Select, choose, summarize
 from musvmstat.learners.splits import TEST, Splitter, pairs
 
 Measure = Callable[[Array, Sample], Array]  # from scores to one value for each of them
@@ -59,18 +59,19 @@ class Tuned:
         # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
         incumbent = candidates[0].get("mu") == np.inf
         criterion = payoffs[1 if self.by_accuracy else 0]
+        pick = partial(choose, select=self.select, incumbent=incumbent)
         if isinstance(self.target, Quantile):
+            pick = partial(pick, slack=SMOOTH_TIE * float(np.nanmedian(np.abs(criterion[0]))))
             # Under heavy tails the losses have no mean or variance, but their differences do.
             criterion = criterion - criterion[0]
-        choice = choose(criterion, deviances, sample, self.select, incumbent=incumbent)
+        choice = pick(criterion, deviances, sample)
         held_out = payoffs[0, choice.chosen].copy()
         if self.nested and len(candidates) > 1:
             for _, test in pairs(roles):
                 others = criterion.copy()
                 others[:, test] = np.nan
                 if not np.isnan(others[0]).all():
-                    inner = choose(others, deviances, sample, self.select, incumbent=incumbent)
-                    held_out[test] = payoffs[0, inner.chosen, test]
+                    held_out[test] = payoffs[0, pick(others, deviances, sample).chosen, test]
         return Tuning(
             tuple(candidates),
             *summarize(payoffs[0], sample),

@@ -9,10 +9,19 @@ from musvmstat.output.views.coefficients import INTERCEPT, parametric_part
 from musvmstat.output.views.overview import glance, nobs
 from musvmstat.training.study import Study
 
-_GLANCED = (
-    *("objective", "duality_gap", "n_support", "n_regions", "action_rate", "cv_se"),
-    *("in_sample_utility", "cv_utility", "in_sample_loss", "cv_loss"),
-)
+# Of the columns of `glance`. maketables does not escape an underscore for LaTeX.
+STAT_LABELS = {
+    "objective": "Objective",
+    "duality_gap": "Duality gap",
+    "n_support": "Support vectors",
+    "n_regions": "Regions",
+    "action_rate": "Action rate",
+    "in_sample_utility": "In-sample utility",
+    "in_sample_loss": "In-sample loss",
+    "cv_utility": "Cross-validated utility",
+    "cv_loss": "Cross-validated loss",
+    "cv_se": "Its standard error",
+}
 
 
 def coef_table(study: Study) -> pd.DataFrame:
@@ -31,7 +40,7 @@ def stat(study: Study, key: str) -> Any:
     """`N`, or a column of `glance`; None for a statistic that the fit does not have."""
     if key in ("N", "nobs"):
         return nobs(study)
-    if key in _GLANCED:  # only these are worth the cross-validation that `glance` may run
+    if key in STAT_LABELS:  # only these are worth the cross-validation that `glance` may run
         row = glance(study)
         return row[key].item() if key in row else None
-    return study.model.learnt.setting.get(key)
+    return study.as_arguments(study.model.learnt.setting).get(key)

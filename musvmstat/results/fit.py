@@ -76,7 +76,10 @@ class Fit:
 
     @property
     def params(self) -> pd.Series:
-        """Coefficients in the data's units, which give the score; "(cutoff)" multiplies -c(x)."""
+        """Coefficients in the data's units, which give the score; "(cutoff)" multiplies -c(x).
+
+        A logit's are the usual ones. They give its index, and the score is that minus c(x)'s.
+        """
         return coefficients.params(self._study)
 
     def coef(self, scale: str | None = None) -> pd.Series:
@@ -148,7 +151,7 @@ class Fit:
 
     @property
     def cv(self) -> Search:
-        """The cross-validated search: `.table`, `.folds`, `.best`, `.one_se` and `.plot()`."""
+        """The cross-validated search: `table`, `folds`, `chosen`, `best`, `one_se`, `plot()`."""
         search.require_search(self._study)
         return Search(self._study)
 
@@ -326,6 +329,12 @@ class Fit:
         from musvmstat.output.maketables import depvar
 
         return depvar(self._study)
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        from musvmstat.output.maketables import STAT_LABELS
+
+        return dict(STAT_LABELS)
 
     def __maketables_stat__(self, key: str) -> Any:
         from musvmstat.output.maketables import stat

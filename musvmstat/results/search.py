@@ -36,16 +36,19 @@ class Search:
         return search.folds(self._study)
 
     @property
+    def chosen(self) -> dict[str, float]:
+        """The candidate that `select` picked, and the fit uses."""
+        return search.candidate(self._study, "chosen")
+
+    @property
     def best(self) -> dict[str, float]:
-        """The candidate with the highest held-out utility."""
-        tuning = search.tuning_of(self._study)
-        return dict(tuning.candidates[tuning.best])
+        """The candidate with the highest held-out utility; accuracy, for `svm` without costs."""
+        return search.candidate(self._study, "best")
 
     @property
     def one_se(self) -> dict[str, float]:
         """The simplest candidate within one standard error of the best."""
-        tuning = search.tuning_of(self._study)
-        return dict(tuning.candidates[tuning.one_se])
+        return search.candidate(self._study, "one_se")
 
     def plot(self) -> "Figure":
         """The same as `fit.plot("cv")`."""

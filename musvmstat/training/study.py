@@ -117,6 +117,10 @@ class Study:
         count = len(self.regions) or 1
         return pd.Index(self.schema.by_levels[:count] or range(1, count + 1), name="region")
 
+    def as_arguments(self, setting: Setting) -> Setting:
+        """Without the parameters that the fit's function lacks, such as a quantile's rho."""
+        return {name: value for name, value in setting.items() if name in self.call.arguments}
+
     def shares(self, sample: Sample) -> list[Share]:
         """The rows of `sample` that each of `parts` has a say in, and its weights."""
         if isinstance(self.own_rule, Blend):

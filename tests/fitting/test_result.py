@@ -145,3 +145,8 @@ def test_a_bad_argument_is_named(options, message):
     with pytest.raises(ValueError, match=message) as raised:
         musvm(**{"formula": FORMULA, "data": DATA} | options)
     assert isinstance(raised.value, MusvmError)
+
+
+def test_counting_decisions_needs_no_weights():
+    fit = musvm(FORMULA, DATA.assign(size=2.0), mu=0.1, weights="size")
+    assert fit.pred_table(DATA).equals(fit.pred_table())

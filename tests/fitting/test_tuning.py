@@ -1,5 +1,7 @@
 """Cross-validation, against the loop that a user would write."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
-from musvmstat import MusvmError, logit, musvm, svm
+from musvmstat import MusvmError, logit, musvm, quantile_svm, svm
 from musvmstat.output.views.overview import held_out_utilities
 from tests.fitting.samples import FORMULA, STAKES, draw, earned, psi
 
@@ -165,3 +167,20 @@ def test_progress_shows_only_when_asked_or_on_a_terminal(capsys):
     assert capsys.readouterr().err == ""
     musvm(FORMULA, DATA, mu=MUS, progress=True)
     assert "Cross-validating" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("estimator", [svm, partial(musvm, kernel="poly"), quantile_svm])
+def test_the_chosen_candidate_is_a_valid_update(estimator):
+    fit = estimator(FORMULA, DATA, mu=MUS, cv=3)
+    assert fit.update(**fit.cv.chosen).objective == pytest.approx(fit.objective)
+
+
+def test_folds_keep_their_labels_when_one_has_no_weight():
+    labels = np.arange(len(DATA)) % 4 + 1
+    folds = musvm(FORMULA, DATA, mu=MUS, cv=labels, weights=1.0 * (labels != 2)).cv.folds
+    assert (folds[labels != 2] == labels[labels != 2]).all()
+
+
+def test_a_splitter_without_its_groups_points_to_cluster():
+    with pytest.raises(MusvmError, match="cluster="):
+        musvm(FORMULA, DATA, cv=GroupKFold(3))

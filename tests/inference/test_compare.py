@@ -84,7 +84,7 @@ def test_few_disagreements_give_an_interval_from_the_stakes(fits):
     assert 2 < close["disagreements"] == len(b) < 30
     hoeffding = np.sqrt(np.log(40) / 2 * (b**2).sum()) / 600
     assert close["upper"] - close["difference"] == pytest.approx(hoeffding)
-    assert "agree on every row" in found.as_text()
+    assert "agree on every scored row" in found.as_text()
 
 
 @pytest.mark.parametrize("newdata", [None, NEW])

@@ -137,7 +137,7 @@ def test_a_constant_rule_gets_no_zero_width_interval():
     assert found.table["estimate"].tolist() == [0, 0]
     assert found.table["upper"].tolist() == pytest.approx(3 * np.log([40, 80]) / 600, rel=0.01)
     assert found.constant == "always -1"
-    assert "agree on every row" in found.caveats[0].text
+    assert "agree on every scored row" in found.caveats[0].text
 
 
 @pytest.mark.parametrize(

@@ -245,3 +245,10 @@ def test_a_region_past_the_kernel_limit_is_refused_before_any_is_fitted():
             regions=Regions(by="g"),
             **FIXED,
         )
+
+
+def test_setting_rows_aside_does_not_favour_those_with_a_dominant_action():
+    data = DATA.assign(sure=np.arange(len(DATA)) % 2)
+    windfall = Utility(true_positive="1 + 1000 * sure", false_positive="-1 + 1002 * sure")
+    fit = musvm(FORMULA, data, windfall, regions=Regions(2, share=0.5), **TUNED)
+    assert fit.glance()["cv_utility"].item() == pytest.approx(500.5, abs=1)

@@ -105,3 +105,9 @@ def test_refusals():
             quantile_svm("y ~ x", wave(50), quantile)
     with pytest.raises(NotApplicableError, match="predicts a quantile"):
         quantile_svm("y ~ x", wave(50), mu=1).pred_table()
+
+
+def test_a_flat_path_gives_its_simplest_end():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=250)}).assign(y=lambda d: d.x + rng.normal(size=250))
+    assert quantile_svm("y ~ x", data, 0.9, mu=[1e-7, 1e-8, 1e-9, 1e-10]).mu == 1e-7

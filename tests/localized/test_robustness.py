@@ -125,13 +125,13 @@ def test_a_quantiles_bound_is_in_the_outcomes_units():
         (PLAIN, None),
         (PLAIN | {"standardize": True}, 3),
         (PLAIN | {"kernel": "linear", "tau": None}, 3),
-        (PLAIN | {"anchor": "logit"}, 3),
+        (PLAIN | {"formula": "y ~ center(x1) + x2"}, 3),
         (PLAIN | {"regions": Regions(2, share=0)}, 3),
     ],
 )
 def test_what_the_sample_supplied_is_no_guarantee(arguments, psi_max):
-    table = musvm(FORMULA, DATA, PAYOFFS, **arguments).robustness(0.01, psi_max)
-    assert not table["guaranteed"].any()
+    fit = musvm(data=DATA, utility=PAYOFFS, **{"formula": FORMULA} | arguments)
+    assert not fit.robustness(0.01, psi_max)["guaranteed"].any()
 
 
 def test_refusals():
@@ -150,3 +150,8 @@ def test_refusals():
             fit.robustness(epsilon)
     with pytest.raises(InputError, match="psi_max is 1, but"):
         fit.robustness(0.01, 1)
+
+
+def test_an_anchor_has_no_bound():
+    with pytest.raises(NotApplicableError, match="can move a logit"):
+        musvm(FORMULA, DATA, PAYOFFS, anchor="logit", **PLAIN).robustness(0.01)

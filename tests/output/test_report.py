@@ -9,11 +9,11 @@ import pytest
 import musvmstat
 from musvmstat import MusvmError, compare, musvm
 from musvmstat.output import content
-from musvmstat.output.content import plain
+from musvmstat.output.content import Document, plain
 from musvmstat.output.renderers import text
-from musvmstat.output.report import compose
+from musvmstat.output.report import compose, record
 from tests.output.examples import DATA, QUICK, RECIPES, UTILITY, example, rows
-from tests.output.tools import AWKWARD, chromium, figure_texts, pdf_pages
+from tests.output.tools import AWKWARD, chromium, compile_latex, figure_texts, pdf_pages
 
 NEW = rows(300, seed=1)
 
@@ -167,3 +167,15 @@ def test_bad_arguments_leave_the_old_report(tmp_path, arguments, message):
     with pytest.raises(MusvmError, match=message):
         example("logit").report(path, **arguments)
     assert path.read_text() == "old"
+
+
+def test_the_record_gives_the_constants_that_the_payoffs_used():
+    rate = 0.125  # noqa: F841
+    fit = musvm("y ~ x", DATA, musvmstat.Utility(true_positive="rate", false_positive=-0.1), mu=1)
+    assert "rate = 0.125" in text.render(Document("", list(record.blocks(fit._study))))
+
+
+def test_a_comparison_fits_the_line_of_a_paper(tmp_path):
+    fits = {"Anchored RBF MU-SVM": example("anchored"), "Logit cut at c(x)": example("linear")}
+    _, log = compile_latex(compare(fits, NEW).as_latex(), tmp_path)
+    assert "Overfull" not in log

@@ -39,6 +39,12 @@ def criterion(study: Study, tuning: Tuning) -> tuple[Array, str]:
     return (tuning.mean, "utility per row") if study.is_decision else (-tuning.mean, "pinball loss")
 
 
+def _marks(tuning: Tuning) -> dict[int, str]:
+    if tuning.deviance is None:
+        return {tuning.best: "Best", tuning.chosen: "Chosen"}
+    return {tuning.best: "Highest utility", tuning.chosen: "Chosen, by deviance"}
+
+
 def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     study, (positions, values, _) = names.study, grid.cut(tuning, [name])
     (y, label), x = criterion(study, tuning), values[name]
@@ -47,11 +53,7 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     look: style.Look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
     drawn = axes.errorbar(x, y[positions], errors, fmt="o-", linewidth=1.2, **look)
     entries: list[Entry] = [(drawn[0], "Mean" if errors is None else "Mean ± one standard error")]
-    marks = {
-        tuning.one_se: "Simplest within one s.e.",
-        tuning.best: "Best",
-        tuning.chosen: "Chosen",
-    }
+    marks = {tuning.one_se: "Simplest within one s.e."} | _marks(tuning)
     for j, mark in marks.items():
         if j in positions and (errors is not None or j == tuning.chosen):
             dashes = "-" if j == tuning.chosen else ":" if j == tuning.one_se else "-."
@@ -124,7 +126,7 @@ def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
     axes.set(xlabel=grid.axis_label(shown[0]) + held, ylabel=grid.axis_label(shown[1]))
     axes.set_title(_map_title(names, tuning, label), loc="center")
     entries: list[Entry] = []
-    for j, mark in {tuning.best: "Best", tuning.chosen: "Chosen"}.items():
+    for j, mark in _marks(tuning).items():
         for k in np.flatnonzero(positions == j):
             look = {"ec": style.ORANGE, "lw": 2.2, "ls": "-" if j == tuning.chosen else ":"}
             box = Rectangle((column[k], row[k]), 1, 1, fill=False, clip_on=False, **look)

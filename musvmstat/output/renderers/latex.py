@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from musvmstat.output import content, tex
 from musvmstat.output.content import Block, Document, Span, Text
@@ -33,6 +34,17 @@ _COMMANDS = {"strong": "textbf", "emphasis": "emph", "code": "texttt"}
 _HEADINGS = ("section", "subsection", "subsubsection")
 _LONG_CELL = 26
 _FACT_COLUMNS = r"lp{0.72\linewidth}"
+_MANY_COLUMNS = 7
+
+
+class _Look(NamedTuple):
+    size: str
+    long_cell: int  # characters, past which a column of text wraps
+    wrapped: float  # its share of the line
+
+
+_ROOMY = _Look(r"\small", _LONG_CELL, 0.36)
+_TIGHT = _Look(r"\footnotesize\setlength{\tabcolsep}{3pt}", 16, 0.2)
 
 
 def render(document: Document) -> str:
@@ -123,9 +135,10 @@ def _table(table: content.Table) -> str:
     """Not a float, so that it can go inside the author's own table environment."""
     n_columns = len(table.header)
     body = [row for row in table.rows if not table.is_panel(row)]
+    look = _TIGHT if n_columns >= _MANY_COLUMNS else _ROOMY
     columns = "".join(
-        r"p{0.36\linewidth}"
-        if side == "l" and any(len(content.plain(row[i])) > _LONG_CELL for row in body)
+        rf"p{{{look.wrapped}\linewidth}}"
+        if side == "l" and any(len(content.plain(row[i])) > look.long_cell for row in body)
         else side
         for i, side in enumerate(table.alignment)
     )
@@ -145,7 +158,8 @@ def _table(table: content.Table) -> str:
             lines.append(_row(row, table.alignment))
     parts = [
         _inline(table.caption),
-        r"{\small"
+        "{"
+        + look.size
         + _environment("tabular", [*lines, r"\bottomrule"], f"{{@{{}}{columns}@{{}}}}")
         + "}",
         rf"{{\footnotesize {_inline(table.note)}\par}}" if table.note else "",

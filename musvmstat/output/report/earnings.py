@@ -39,14 +39,12 @@ def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Bl
         "The intervals are for this very rule, on rows like those."
         if is_holdout
         else "The intervals are for the average of those refitted rules, which saw fewer rows than "
-        "the final one, so they tend to understate it."
+        "the final one, so they tend to be pessimistic."
     )
-    yield paragraph(
-        "These are the figures to rely on, since no row was scored by a rule that had seen it. "
-        "{method} {scope}",
-        method=found.method,
-        scope=scope,
-    )
+    lead = "These are the figures to rely on, since no row was scored by a rule that had seen it."
+    if any(caveat.warning for caveat in found.caveats):
+        lead = "Read these figures with the warning below them."
+    yield paragraph(lead + " {method} {scope}", method=found.method, scope=scope)
     table, sign = found.table[_COLUMNS].to_numpy(copy=True), 1 if study.is_decision else -1
     if sign < 0:
         table[0] = table[0, [0, 1, 3, 2]] * [-1, 1, -1, -1]

@@ -1,12 +1,15 @@
 """The call, versions and seed behind a fit, and the papers behind its method."""
 
+import reprlib
 import textwrap
 from collections.abc import Iterator
 from typing import Any
 
 from musvmstat.core.functions import UserFunction
+from musvmstat.expressions.scope import merge, thaw
 from musvmstat.output.content import Block, Code, Facts, Text, markup, paragraph
 from musvmstat.training.study import Study
+from musvmstat.utility import payoffs_of
 
 _LONGEST_GRID = 30
 _LINE = 72
@@ -27,10 +30,21 @@ def blocks(study: Study) -> Iterator[Block]:
     yield Code("\n".join([f"{call.function}(", *(f"    {line}," for line in arguments), ")"]))
     versions = ", ".join(f"{name} {version}" for name, version in call.versions.items())
     facts: list[tuple[Text, Text]] = [("Seed", str(study.spec.seed)), ("Versions", versions)]
+    if constants := _constants(study):
+        facts.insert(0, ("Constants", constants))
     sources = [_SUN] * study.is_decision + [_DUMPERT] * (
         study.is_localized or not study.is_decision
     )
     yield Facts([*facts, ("Method", markup("; ".join(sources)))])
+
+
+def _constants(study: Study) -> str:
+    """The values that the user's variables had in the formula and the payoffs."""
+    utility = study.schema.utility
+    payoffs = payoffs_of(utility).parts if utility else ()
+    captured = merge([study.schema.captured, *(part.captured for part in payoffs)])
+    named = captured.constants.items()
+    return ", ".join(f"{name} = {reprlib.repr(thaw(value))}" for name, value in named)
 
 
 def _in_pieces(text: str) -> str:

@@ -88,6 +88,7 @@ def _symbols(study: Study, machine: Machine) -> str:
     text += rf"A larger $\mu$ pulls the rule toward {toward}."
     if study.anchor is not None:
         text += " The score is the logit's plus a correction, and only the correction is penalized."
+        text += " Here the correction is zero." * (not measures.moved_parts(study))
     return text + " Each region solves this problem on its own rows." * study.is_localized
 
 
@@ -95,9 +96,11 @@ def _coefficients(names: Names) -> Iterator[Block]:
     study = names.study
     if not has_params(study):
         form = "a blend of regional rules" if study.is_localized else "a sum of kernel functions"
-        yield paragraph(f"The rule is {form}, so no one list of coefficients describes it.")
         if study.anchor is None:
+            yield paragraph(f"The rule is {form}, so no one list of coefficients describes it.")
             return
+        if measures.moved_parts(study):
+            yield paragraph(f"The correction is {form}, which the coefficients below leave out.")
     values = parametric_part(study)
     if not len(values):
         return
@@ -106,9 +109,10 @@ def _coefficients(names: Names) -> Iterator[Block]:
     cells = zip(
         shown.index, tables.coefficient_cells(shown), _blank_if_missing(effects), strict=True
     )
+    moved = "the score" if has_params(study) else "the logit's part of the score"
     reading = (
         "Coefficients are in the data's own units. The last column is how far one standard "
-        "deviation of the term moves the score, so it compares across terms."
+        f"deviation of the term moves {moved}, so it compares across terms."
         + " No standard errors are known for this estimator."
         * (not isinstance(study.spec.estimator, Likelihood))
     )

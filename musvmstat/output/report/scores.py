@@ -72,7 +72,8 @@ def support(names: Names) -> Iterator[Block]:
         return
     yield paragraph(
         "The support vectors are the rows on their margin or short of it. They alone determine "
-        r"the rule. Each has a multiplier $\lambda_i$, its weight in the rule, which is capped by "
+        f"the {'rule' if study.anchor is None else 'correction to the logit'}. "
+        r"Each has a multiplier $\lambda_i$, its weight in the rule, which is capped by "
         "its $w_i$: no row can pull harder than its cost allows."
         + " A row in several regions is counted in each."
         * study.is_localized

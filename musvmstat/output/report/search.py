@@ -31,9 +31,12 @@ def blocks(names: Names) -> Iterator[Block]:
     )
     if study.tuning.deviance is not None:
         yield paragraph(
-            "Deviance measures how well a score ranks the held-out outcomes, weighted by what was "
-            "at stake. It is less noisy than utility, so the choice may not be the one that earned "
-            "the most on these folds."
+            "Deviance measures how well the best multiple of a score predicts the held-out "
+            "outcomes, weighted by what was at stake. It is less noisy than utility, which the "
+            "figure shows, so the choice need not have earned the most on these folds. Its "
+            "deviance was {chosen}, and that of the candidate that earned the most was {best}.",
+            chosen=float(study.tuning.deviance[study.tuning.chosen]),
+            best=float(study.tuning.deviance[study.tuning.best]),
         )
     if grid.varied(study.tuning):
         yield Figure(search(names), _search_caption(study, len(grid.varied(study.tuning))))

@@ -43,7 +43,7 @@ def largest(study: Study, values: pd.Series, most: int) -> pd.Series:
 def coefficient_caption(study: Study) -> str:
     if has_params(study):
         return "Coefficients"
-    if study.is_localized:
+    if study.is_localized or (study.anchor is not None and not measures.moved_parts(study)):
         return "Coefficients of the anchor"
     return "Coefficients beside the kernel expansion"
 
@@ -59,7 +59,9 @@ def coefficient_note(study: Study, values: pd.Series, shown: pd.Series) -> Text:
         )
     if LOGIT_CUTOFF in values.index:
         parts.append(markup("(logit cutoff) multiplies $-\\log(c/(1 - c))$."))
-    if not (measures.is_machine(study) or isinstance(study.spec.estimator, Likelihood)):
+    if isinstance(study.spec.estimator, Likelihood):
+        parts.append(markup("They give the index. The score is that minus the index of $c(x)$."))
+    elif not measures.is_machine(study):
         parts.append("Many other coefficients would make the same decisions in this sample.")
     return joined(" ", parts)
 

@@ -125,11 +125,13 @@
   raw(it.text, block: true, lang: if it.kind == "Code" { "python" })
 })
 
-#let show-block(it, level) = {
+#let show-block(it, level, next: none) = {
   if it.kind == "Section" {
     heading(level: level, inline(it.title))
-    for inner in it.blocks { show-block(inner, level + 1) }
-  } else if it.kind == "Paragraph" { par(inline(it.text)) }
+    for (i, inner) in it.blocks.enumerate() { show-block(inner, level + 1, next: it.blocks.at(i + 1, default: none)) }
+  } else if it.kind == "Paragraph" {
+    if next != none and next.kind == "Code" { block(sticky: true, par(inline(it.text))) } else { par(inline(it.text)) }
+  }
   else if it.kind == "Note" {
     let colour = if it.warning { alert } else { accent }
     block(width: 100%, inset: (x: 9pt, y: 7pt), breakable: false, fill: colour.lighten(94%),

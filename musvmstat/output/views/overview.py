@@ -15,7 +15,7 @@ from musvmstat.training.study import Study
 
 def setting(study: Study, name: str) -> float:
     """The value of a tuning parameter, given or chosen."""
-    chosen = study.model.learnt.setting
+    chosen = study.as_arguments(study.model.learnt.setting)
     if name not in chosen and any(name in region.setting for region in study.regions):
         raise study.refuse(name, "each region has its own; see `regions`")
     if name not in chosen:
@@ -61,7 +61,7 @@ def held_out_utilities(study: Study) -> dict[str, Average]:
 
 def glance(study: Study) -> pd.DataFrame:
     found, target, sample = certificate(study), study.model.target, study.sample
-    row: dict[str, Any] = {"nobs": nobs(study), **study.model.learnt.setting}
+    row: dict[str, Any] = {"nobs": nobs(study), **study.as_arguments(study.model.learnt.setting)}
     if study.is_localized:
         row["n_regions"] = len(study.regions)
     else:

@@ -16,7 +16,7 @@ _TYPES = ("action", "score", "label", "probability")
 
 
 def predict(study: Study, newdata: Any, kind: str) -> pd.Series:
-    if kind not in _TYPES:
+    if kind not in _TYPES and (study.is_decision or kind != "quantile"):
         raise InputError(f"type must be one of {', '.join(map(repr, _TYPES))}; got {kind!r}.")
     rule = study.model.rule
     if kind == "probability" and not isinstance(rule, Threshold):
@@ -43,7 +43,7 @@ def fitted_values(study: Study) -> pd.Series:
 
 def pred_table(study: Study, newdata: Any) -> pd.DataFrame:
     study.require_decision("pred_table")
-    _, sample = study.read(newdata, outcome=True)
+    _, sample = study.read(newdata, outcome=True, weights=1)
     actions = study.model.target.predict(_scores(study, sample), sample)
     counts = np.bincount(2 * (sample.y > 0) + (actions > 0), minlength=4).reshape(2, 2)
     outcomes = pd.Index(study.schema.levels, name="outcome")

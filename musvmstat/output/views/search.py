@@ -1,11 +1,12 @@
 """The cross-validated search, as tables."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from musvmstat.estimators.machine import Machine
+from musvmstat.estimators.protocol import Setting
 from musvmstat.learners.protocol import Penalties, Tuning
 from musvmstat.learners.splits import TEST, TRAIN
 from musvmstat.output.views.predictions import on_all_rows
@@ -28,6 +29,11 @@ def tuning_of(study: Study, member: str = "cv") -> Tuning:
 def require_search(study: Study) -> None:
     if not (study.model.learnt.penalties or any(region.tuning for region in study.regions)):
         tuning_of(study)
+
+
+def candidate(study: Study, which: Literal["chosen", "best", "one_se"]) -> Setting:
+    tuning = tuning_of(study)
+    return study.as_arguments(tuning.candidates[getattr(tuning, which)])
 
 
 def cv_table(study: Study) -> pd.DataFrame:
@@ -67,8 +73,10 @@ def _penalized(found: Penalties) -> pd.DataFrame:
 def folds(study: Study) -> pd.Series | pd.DataFrame:
     """The fold that held each row out; a column a split if some row was held out twice."""
     roles, names = study.held_out.roles, study.spec.fold_names
-    labels: Any = names if len(names) == roles.shape[1] else range(1, roles.shape[1] + 1)
     tested = roles == TEST
+    labels: Any = range(1, roles.shape[1] + 1)
+    if names and study.spec.folds is not None:  # some of the user's folds may have been left out
+        labels = [names[j] for j in (study.spec.folds[tested.argmax(axis=0)] == TEST).argmax(1)]
     if (tested.sum(axis=1) > 1).any():
         words = np.select([tested, roles == TRAIN], ["test", "train"], "unused")
         return pd.DataFrame(words, study.rows.frame.index, pd.Index(labels, name="fold"))
