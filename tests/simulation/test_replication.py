@@ -3,15 +3,16 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from musvmstat import MusvmError, logit, max_utility, musvm, svm
 from musvmstat.output.renderers import html
 from musvmstat.simulation import monte_carlo, preference, replicate
-from musvmstat.simulation.replication import methods
+from musvmstat.simulation.replication import lpsvm, methods
 from musvmstat.simulation.replication.cells import distance, published
-from musvmstat.simulation.replication.methods import GROUPS, Cell
+from musvmstat.simulation.replication.methods import EXACT_L1, GROUPS, Cell
 from musvmstat.simulation.replication.page import page
 
 RAW = {"kernel": "poly", "standardize": False}
@@ -34,7 +35,7 @@ def public_call(method, order, rho):
 
 @pytest.mark.parametrize(
     ("group", "k"),
-    [*((group, 2) for group in GROUPS), (GROUPS[3], 4)],
+    [*((EXACT_L1 if group.name == "lpsvm" else group, 2) for group in GROUPS), (GROUPS[3], 4)],
     ids=lambda x: getattr(x, "name", x),
 )
 def test_a_cell_equals_its_public_call(group, k, monkeypatch):
@@ -48,6 +49,22 @@ def test_a_cell_equals_its_public_call(group, k, monkeypatch):
     calls = {Cell(*row).key(k): public_call(*row) for row in rows if (row[1] or 0) <= 3}
     expected = monte_carlo(preference(k), calls, n=200, reps=1, seed=1, n_jobs=1).ratios.iloc[0]
     assert {key: found[key] for key in calls} == pytest.approx(expected.to_dict(), abs=1e-9)
+
+
+def test_where_the_newton_steps_converge_they_nearly_solve_the_linear_program():
+    data, mu = preference(1).sample(80), 0.05
+    exact = svm("y ~ x", data, penalty="l1", degree=3, mu=mu, **RAW)
+    G = data["x"].to_numpy() ** np.array([[1], [2], [3], [0]]) * data["y"].to_numpy()
+    w, converged = lpsvm.newton.py_func(G, 2 / (len(data) * mu))  # not worth compiling
+    objective = (1 - w @ G).clip(0).mean() + mu / 2 * np.abs(w[:-1]).sum()
+    assert converged and objective == pytest.approx(exact.objective, rel=1e-3)
+
+
+def test_the_page_counts_agreement_with_either_l1_solver():
+    cells = published().query("table == 1").assign(se=1.0, reps=500)
+    cells["estimate"] = cells["paper"]
+    text = html.page(page(cells, cells.query("method == 'L1-SVM'").assign(estimate=0.0)))
+    assert "48 of 48" in text and "42 of the 48" in text and "<strong>0.0 (1.0)</strong>" in text
 
 
 def test_the_logit_rows_reproduce_and_a_second_run_goes_on_from_the_first(tmp_path):

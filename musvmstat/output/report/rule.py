@@ -54,8 +54,8 @@ def _method(names: Names) -> Iterator[Block]:
         yield paragraph("The fitted quantile $f(x)$ minimises the penalized pinball loss")
     if isinstance(estimator, Machine):
         loss = r"\left[q_i - y_i f(x_i)\right]_+" if study.is_decision else "L(y_i, f(x_i))"
-        penalty = r"\mu \|f\|_1" if estimator.solver == "l1" else r"\frac{\mu}{2} \|f\|^2"
-        yield Formula(rf"\sum_{{i=1}}^n w_i {loss} + {penalty},")
+        norm = r"\|f\|_1" if estimator.solver == "l1" else r"\|f\|^2"
+        yield Formula(rf"\sum_{{i=1}}^n w_i {loss} + \frac{{\mu}}{{2}} {norm},")
         yield paragraph(_symbols(study, estimator))
 
 

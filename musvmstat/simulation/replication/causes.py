@@ -1,4 +1,4 @@
-"""Why a cell may miss the published figure. docs/replication.md has the evidence."""
+"""Why a cell may miss the published figure."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +10,17 @@ class Cause:
     text: str
 
 
-_INEXACT_L1 = Cause(
-    "L1-SVM: an exact solver against an approximate one",
-    "We solve the linear program of section S.4.4 exactly, and then the L1-SVM earns about what "
-    "the L2-SVM does. The paper uses Fung and Mangasarian's `lpsvm`, a Newton iteration on a "
-    "perturbed program. Run on our samples, that iteration often stops at its limit without "
-    "converging; cross-validation prefers those rules, and they earn about what the paper reports.",
+_UNCONVERGED = Cause(
+    "L1-SVM: a solver that does not converge",
+    "Where `lpsvm` stops at its limit, its rule depends on its settings and on rounding. The paper "
+    "states neither those settings nor how $\\mu$ was passed to it.",
+)
+_NEARLY_CONSTANT = Cause(
+    "L2-SVM on the second process: how often the rule is constant",
+    "There $P(x)$ is above one half everywhere, so the most accurate rule always chooses +1, and "
+    "the L2-SVM earns more only by overfitting. The published figures lie between ours and those "
+    r"of the largest $\mu$, so the paper's tuning probably penalizes more. We did not find why: "
+    "neither the tie rule nor unstratified folds account for it.",
 )
 _STRONGER_SEARCH = Cause(
     "MU: a stronger optimiser",
@@ -39,8 +44,10 @@ _UNKNOWN = Cause(
 def likely_cause(cell: Any) -> Cause:
     """Of a row of the CSV. A cause is named only for a miss in the direction that it predicts."""
     above = cell.estimate > cell.paper
-    if cell.method == "L1-SVM" and not above:
-        return _INEXACT_L1
+    if cell.method == "L1-SVM":
+        return _UNCONVERGED
+    if cell.method == "L2-SVM" and cell.preference > 2 and above:
+        return _NEARLY_CONSTANT
     if cell.method == "MU" and above:
         return _STRONGER_SEARCH
     return _PENALTY if cell.method == "MU-SMD" else _UNKNOWN

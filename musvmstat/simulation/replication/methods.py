@@ -1,7 +1,7 @@
 """One replication of the paper's methods (its section S.4), in groups that share their work.
 
-Each cell equals a public call, which docs/replication.md lists. Going straight to the learners
-saves the formula's overhead, and lets cells share fits.
+Each cell but those of `lpsvm` equals a public call, which docs/replication.md lists. Going straight
+to the learners saves the formula's overhead, and lets cells share fits.
 """
 
 from collections.abc import Callable, Iterator
@@ -95,6 +95,16 @@ def _maximum_utility(sample: Sample, solved: Solved) -> Fits:
         yield Cell("MU-SMD", J), rules[up_to_J.chosen]
 
 
+def _lpsvm(sample: Sample, solved: Solved) -> Fits:
+    from musvmstat.simulation.replication import lpsvm  # loads numba
+
+    known = solved.setdefault("lpsvm", {})  # it ignores the utility, so preferences share it
+    for j in _HIGH_ORDERS:
+        if j not in known:
+            known[j] = lpsvm.tuned(sample, j, _FIT_SEED)
+        yield Cell("L1-SVM", j), known[j]
+
+
 def _l1_polynomials(sample: Sample, solved: Solved) -> Fits:
     for j in _HIGH_ORDERS:
         yield Cell("L1-SVM", j), _tuned(replace(_series(j, "equal"), solver="l1"), sample, solved)
@@ -142,8 +152,9 @@ def _tuned(
 GROUPS = (
     Group("logit", ("ML",), 200, _logits),
     Group("mu", ("MU", "MU-SMD"), 50, _maximum_utility),
-    Group("l1", ("L1-SVM",), 50, _l1_polynomials),
+    Group("lpsvm", ("L1-SVM",), 50, _lpsvm),
     Group("l2", ("L2-SVM", "CS-SVM", "Poly-MU-SVM"), 200, _l2_polynomials),
     Group("rbf", ("RBF-MU-SVM",), 50, _kernels),
 )
+EXACT_L1 = Group("l1", ("L1-SVM",), 50, _l1_polynomials)  # shown beside the paper's own solver
 METHODS = tuple(method for group in GROUPS for method in group.methods)

@@ -44,18 +44,22 @@ _FAMILIES = {
 }
 
 
-def page(cells: pd.DataFrame) -> Document:
-    """`cells` has the CSV's columns, and may be a part of the paper's."""
-    z = distance(cells)
-    cells = cells.assign(z=z, paper_se=paper_se(cells), miss=~(z.abs() <= TOLERANCE))
+def page(cells: pd.DataFrame, exact_l1: pd.DataFrame | None = None) -> Document:
+    """`cells` has the CSV's columns, and may be a part of the paper's.
+
+    `exact_l1` has its L1-SVM cells again, from the exact solver.
+    """
+    cells = _judged(cells)
+    exact_l1 = None if exact_l1 is None else _judged(exact_l1)
     caption = "Each point is a cell. Bars reach three combined standard errors; hollow points miss."
     return Document(
         "Replication of Sun's Tables 1 to 4",
         [
-            *_overview(cells),
+            *_overview(cells, exact_l1),
             Section("Ours against the paper", [Figure(_plot(cells), caption), _agreement(cells)]),
             *(Section(f"Table {k}", _table(k, part)) for k, part in cells.groupby("table")),
             Section("Misses", list(_misses(cells[cells["miss"]]))),
+            *([] if exact_l1 is None else [_exact_l1(cells, exact_l1)]),
             Section("Method", _method()),
         ],
         f"Yixiao Sun, “Support Vector Decision Making” (UC San Diego, 2024), rebuilt with "
@@ -63,7 +67,12 @@ def page(cells: pd.DataFrame) -> Document:
     )
 
 
-def _overview(cells: pd.DataFrame) -> Iterator[Block]:
+def _judged(cells: pd.DataFrame) -> pd.DataFrame:
+    z = distance(cells)
+    return cells.assign(z=z, paper_se=paper_se(cells), miss=~(z.abs() <= TOLERANCE))
+
+
+def _overview(cells: pd.DataFrame, exact_l1: pd.DataFrame | None) -> Iterator[Block]:
     loose = cells["method"].isin(OPTIMIZER_DEPENDENT)
     figures = [(f"{len(cells)} of {len(published())}", "published cells rebuilt")]
     for part, label in ((cells[~loose], "logit and SVM"), (cells[loose], "MU and MU-SMD")):
@@ -79,6 +88,14 @@ def _overview(cells: pd.DataFrame) -> Iterator[Block]:
         "error of both. MU and MU-SMD are counted apart, because their figures depend on how well "
         "a step function is maximised."
     )
+    if exact_l1 is not None:
+        others = cells[~loose & (cells["method"] != "L1-SVM")]
+        agree = ~pd.concat([others, exact_l1])["miss"]
+        yield paragraph(
+            "The L1-SVM cells use the paper's own approximate solver. With musvmstat's exact one, "
+            f"{(~exact_l1['miss']).sum()} of those {len(exact_l1)} agree, and so {agree.sum()} of "
+            f"the {len(agree)} logit and SVM cells ({percent(agree.mean())}). Both are shown below."
+        )
     if (fewest := int(cells["reps"].min())) < _FEW_REPS:
         yield Note(
             f"With only {fewest} replications the standard errors are themselves rough, and cells "
@@ -186,6 +203,28 @@ def _misses(cells: pd.DataFrame) -> Iterator[Block]:
             f"{cause.title} ({counted(len(part), 'cell')})",
             [paragraph(cause.text), Table([*header, "Standard errors apart"], rows)],
         )
+
+
+def _exact_l1(cells: pd.DataFrame, exact: pd.DataFrame) -> Section:
+    newton = cells[cells["method"] == "L1-SVM"]
+    rows = [
+        [
+            *map(str, (cell.table, cell.preference, cell.order)),
+            fixed(cell.paper, 1),
+            *(_figure(each.estimate, each.se, each.miss) for each in (cell, other)),
+        ]
+        for cell, other in zip(newton.itertuples(), exact.itertuples(), strict=True)
+    ]
+    text = paragraph(
+        "The paper fits the L1-SVM with Fung and Mangasarian's `lpsvm`, whose Newton steps often "
+        "stop at their limit without converging. The tables above use that method, at its default "
+        'settings. `svm(penalty="l1")` solves the linear program of section S.4.4 exactly. On the '
+        "same samples and folds, it gives the last column."
+    )
+    header = ["Table", "Preference", "Order", "Paper", "Newton steps", "Exact"]
+    return Section(
+        "The L1-SVM, solved exactly", [text, Table(header, rows, note="A miss is in bold.")]
+    )
 
 
 def _method() -> list[Block]:

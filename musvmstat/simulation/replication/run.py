@@ -1,6 +1,7 @@
 """Running the replication, or a part of it, and writing what it finds."""
 
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike, write_atomically
 from musvmstat.core.parallel import Execution
 from musvmstat.simulation.replication.cells import estimated, published, simulate
-from musvmstat.simulation.replication.methods import GROUPS, METHODS, TABLES
+from musvmstat.simulation.replication.methods import EXACT_L1, GROUPS, METHODS, TABLES, Group
 
 
 def replicate(
@@ -50,16 +51,19 @@ def replicate(
     except OSError as error:
         raise InputError(f"Cannot make the folder {checkpoints}: {error.strerror}.") from error
 
-    parts = []
-    for table, wanted in cells.groupby("table"):
-        for group in GROUPS:
+    def rebuilt(groups: Sequence[Group]) -> pd.DataFrame:
+        parts = []
+        for (table, wanted), group in product(cells.groupby("table"), groups):
             if len(part := wanted[wanted["method"].isin(group.methods)]):
                 outcomes = simulate(group, int(table), reps or group.reps, checkpoints, execution)
                 parts.append(estimated(part, outcomes))
-    found = pd.concat(parts).sort_index().reset_index(drop=True)
+        return pd.concat(parts).sort_index().reset_index(drop=True)
+
+    found = rebuilt(GROUPS)
+    exact_l1 = rebuilt([EXACT_L1]) if cells["method"].isin(EXACT_L1.methods).any() else None
     text = found.to_csv(index=False, lineterminator="\n")
     write_atomically(folder / "replication.csv", text.encode())
-    write_document(page(found), folder / "replication.html")
+    write_document(page(found, exact_l1), folder / "replication.html")
     return found
 
 

@@ -8,6 +8,7 @@ for rho = 1/2 at m mu.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Expansion
@@ -16,7 +17,7 @@ from musvmstat.core.targets import class_margins
 from musvmstat.estimators.machine import Machine
 from musvmstat.estimators.protocol import Setting
 
-Solved = dict[Hashable, dict[Hashable, Expansion]]  # by problem, then by setting
+Solved = dict[Hashable, dict[Hashable, Any]]  # by problem, then by setting
 
 
 @dataclass(frozen=True, eq=False)
