@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.averages import average
+from musvmstat.core.averages import average, averages
 from musvmstat.core.sample import Sample
 
 Select = Literal["best", "1se", "deviance"]
@@ -24,8 +24,7 @@ class Choice(NamedTuple):
 
 def summarize(payoffs: Array, sample: Sample) -> tuple[Array, Array]:
     """The mean and standard error of each candidate's held-out payoffs."""
-    mean, se, _ = np.array([average(row, sample) for row in payoffs]).T
-    return mean, se
+    return averages(payoffs, sample)[:2]
 
 
 def choose(
