@@ -18,9 +18,9 @@ _UNCONVERGED = Cause(
 _NEARLY_CONSTANT = Cause(
     "L2-SVM on the second process: how often the rule is constant",
     "There $P(x)$ is above one half everywhere, so the most accurate rule always chooses +1, and "
-    "the L2-SVM earns more only by overfitting. The published figures lie between ours and those "
-    r"of the largest $\mu$, so the paper's tuning probably penalizes more. We did not find why: "
-    "neither the tie rule nor unstratified folds account for it.",
+    "the L2-SVM earns more only by overfitting. In Table 2, Preference 3, the published figure "
+    r"lies between ours and that of the largest $\mu$, so the paper's tuning probably penalizes "
+    "more. We did not find why: neither the tie rule nor unstratified folds account for it.",
 )
 _STRONGER_SEARCH = Cause(
     "MU: a stronger optimiser",
