@@ -36,13 +36,17 @@ def simulated(reps):
     average = sum(percent_of_oracle(preference(k), reps, k) for k in (1, 2, 3, 4)) / 4
     cells = [f"{average[name].mean():.1f} ({average[name].sem():.1f})" for name in RULES]
     print(f"{'their average':<14}" + "".join(f"{cell:>14}" for cell in cells))
-    for stream, design in enumerate((WAVES, TRUE_LOGIT), start=5):
-        percent_of_oracle(design, reps, stream)
     for name, target in (("rbf", ">= 78"), ("anchored rbf", ">= 75")):
         detail = f"s.e. {average[name].sem():.1f}"
         show_ratio(
             f"Percent of oracle, Preferences 1 to 4, {name}", average[name].mean(), target, detail
         )
+
+
+def own_designs(reps):
+    print(f"The same on designs of our own, {reps} replications")
+    for stream, design in enumerate((WAVES, TRUE_LOGIT), start=5):
+        percent_of_oracle(design, reps, stream)
 
 
 def _mean_utilities(formula, utility, split, replication):
@@ -78,9 +82,10 @@ def _split(name, known, rng):
 
 def main(quick):
     simulated(4 if quick else 150)
+    own_designs(4 if quick else 30)
     for name, formula, utility, split, reps in (
         ("true logit", TRUE_LOGIT.formula, TRUE_LOGIT.utility, _draw, 60),
         ("german_credit", CREDIT, LENDING, partial(_split, "german_credit", 700), 100),
-        ("bank_marketing", MARKETING, CALLING, partial(_split, "bank_marketing", 2_000), 16),
+        ("bank_marketing", MARKETING, CALLING, partial(_split, "bank_marketing", 2_000), 10),
     ):
         kept_gain(name, formula, utility, split, 2 if quick else reps)
