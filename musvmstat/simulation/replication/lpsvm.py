@@ -67,7 +67,7 @@ def newton(G: Array, nu: float) -> tuple[Array, bool]:
             root[i] = 1 / np.sqrt(_DELTA + stiffness)
             scaled[i] = root[i] * gradient[i]
         if not _TOLERANCE**2 < gradient @ gradient < np.inf:
-            return excess / _EPSILON, gradient @ gradient < np.inf
+            return excess / _EPSILON, bool(gradient @ gradient < np.inf)
         # The Hessian is a diagonal plus the violated rows' products, so Woodbury applies.
         m = 0
         for j in range(p):
