@@ -5,8 +5,10 @@ PYTHON ?= python3
 demo: .venv-demo/installed
 	.venv-demo/bin/musvmstat demo
 
+# Workers fill the cores, and tests that start a process should not compile the package again.
 test: .venv-test/installed
-	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 4
+	OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= .venv-test/bin/python -m pytest -q \
+		-n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
