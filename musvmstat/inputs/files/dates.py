@@ -25,7 +25,8 @@ _FIRST_DOUBTFUL_YEAR = 2050
 def is_dotted_month(column: Column) -> bool:
     """01.2020 would pass for a number, but for its leading zero."""
     month = r"(0[1-9]|1[0-2])\.(19|20)\d\d"
-    if not re.fullmatch(month, column.cells[0].as_py() or "01.2000"):  # spares most a full pass
+    first = column.cells[0].as_py()
+    if first and not re.fullmatch(month, first):  # spares most columns a full pass
         return False
     return column.count_of(month) == column.count and column.count_of("0.*") > 0
 
