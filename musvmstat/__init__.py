@@ -2,9 +2,9 @@
 
 from musvmstat import datasets, simulation
 from musvmstat.api.compare import compare
+from musvmstat.api.elliott_lieli import max_utility
 from musvmstat.api.load import load_fit
 from musvmstat.api.logit import logit
-from musvmstat.api.max_utility import max_utility
 from musvmstat.api.musvm import musvm
 from musvmstat.api.quantile_svm import quantile_svm
 from musvmstat.api.svm import svm

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from musvmstat.results.fit import Fit, studies
 
 if TYPE_CHECKING:
-    from musvmstat.results.comparison import Comparison
+    from musvmstat.results.comparison_result import Comparison
 
 
 def compare(
@@ -33,7 +33,7 @@ def compare(
     """
     from musvmstat.inference.caveats import announce
     from musvmstat.inference.comparison import compare_studies
-    from musvmstat.results.comparison import Comparison
+    from musvmstat.results.comparison_result import Comparison
 
     compared = compare_studies(studies(fits), newdata, baseline, level, start, step, window)
     announce(compared.table, compared.caveats)

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from musvmstat.api import arguments as check
-from musvmstat.api.folds import own_folds
+from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError, warn
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.parallel import Execution
@@ -30,11 +29,12 @@ from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema, declare
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter
-from musvmstat.output.views.overview import certificate
 from musvmstat.results.fit import Fit, Source
 from musvmstat.training.model import Spec, train
+from musvmstat.training.own_folds import own_folds
 from musvmstat.training.study import Call, Study, Unsaved, load_frame
 from musvmstat.utility import as_utility
+from musvmstat.views.overview import certificate
 
 Arguments = dict[str, Any]
 Recipe = Callable[[Arguments, Schema, Splitter], tuple[Target, Learner]]

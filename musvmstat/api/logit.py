@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from musvmstat.api import arguments as check
 from musvmstat.api import fitting, machines
-from musvmstat.api.arguments import Grid
+from musvmstat.core import validation as check
 from musvmstat.core.rules import Link
 from musvmstat.core.targets import Decision, Target
+from musvmstat.core.validation import Grid
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner

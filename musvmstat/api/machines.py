@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from musvmstat.api import arguments as check
 from musvmstat.api.fitting import Arguments, as_user_function
+from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
 from musvmstat.core.targets import Decision, Target
 from musvmstat.estimators.anchored import Anchored

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from musvmstat.api import fitting, machines
-from musvmstat.api.arguments import Grid
 from musvmstat.core.targets import Decision, Target
+from musvmstat.core.validation import Grid
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter

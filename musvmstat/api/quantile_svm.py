@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from musvmstat.api import arguments as check
 from musvmstat.api import fitting, machines
-from musvmstat.api.arguments import Grid
+from musvmstat.core import validation as check
 from musvmstat.core.targets import Quantile, Target
+from musvmstat.core.validation import Grid
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter

@@ -67,8 +67,8 @@ def predict(given: Namespace) -> None:
 
     from musvmstat.cli.spreadsheet import to_csv
     from musvmstat.expressions.binding import no_such_column
-    from musvmstat.output.views import predictions
     from musvmstat.storage.archive import load
+    from musvmstat.views import predictions
 
     _check_outputs([given.model, given.file], [given.output])
     study = load(given.model)

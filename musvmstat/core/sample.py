@@ -36,7 +36,7 @@ def cutoff(payoffs: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Complete rows in the data's own units. Every array has one entry a row."""
+    """Complete rows in the data's own units. Every array but `groups` has one entry a row."""
 
     X: Array  # features, without the intercept
     y: Array  # +1 or -1, or a quantile fit's outcome; NaN where it was not asked for
@@ -47,6 +47,8 @@ class Sample:
     periods: Array | None = None  # integer rank of each row's time; rows may share one
     cells: Array | None = None  # integer code of the column that `Regions(by=)` names
     folds: Array | None = None  # the user's own splits: each row's role in each
+    second_clusters: Array | None = None  # integer codes of a clustering that crosses the first
+    groups: Array | None = None  # for each column of X, the number of the term that it belongs to
 
     def __len__(self) -> int:
         return len(self.y)
@@ -55,9 +57,9 @@ class Sample:
         taken: dict[str, Any] = {
             field.name: column[rows]
             for field in fields(self)
-            if (column := getattr(self, field.name)) is not None
+            if field.name != "groups" and (column := getattr(self, field.name)) is not None
         }
-        return Sample(**taken)
+        return Sample(**taken, groups=self.groups)
 
     @property
     def payoff_table(self) -> Array:

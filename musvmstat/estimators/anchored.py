@@ -9,7 +9,7 @@ import numpy as np
 from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Corrected, Expansion, Rule
 from musvmstat.core.sample import Sample
-from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 
 
 @dataclass(frozen=True)

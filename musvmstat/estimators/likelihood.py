@@ -10,7 +10,7 @@ from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Certificate, Expansion, Link, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.estimators.protocol import Setting
+from musvmstat.estimators.estimator import Setting
 from musvmstat.solvers.likelihood import maximize_likelihood
 
 SEPARATED = "Newton's method; the classes are separable, so the coefficients have no finite value"

@@ -23,7 +23,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 from musvmstat.core.targets import Quantile, Target
 from musvmstat.estimators import grids
-from musvmstat.estimators.protocol import Setting
+from musvmstat.estimators.estimator import Setting
 from musvmstat.solvers.dispatch import Solver, check_size, solve_on_features, solve_on_kernel
 from musvmstat.solvers.outliers import solve_with_outliers
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Problem, Solution

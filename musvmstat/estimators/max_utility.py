@@ -17,7 +17,7 @@ from musvmstat.core.parallel import Workers, generator
 from musvmstat.core.rules import Certificate, Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.estimators.protocol import Setting
+from musvmstat.estimators.estimator import Setting
 from musvmstat.solvers.score.maximize import ScoreSolution, maximize_score
 
 _SEARCHES = 4

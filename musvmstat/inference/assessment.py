@@ -9,7 +9,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.inference import caveats, intervals
 from musvmstat.inference.arguments import Pair
 from musvmstat.inference.caveats import Caveat
-from musvmstat.inference.design import departures
+from musvmstat.inference.sampling import departures
 from musvmstat.inference.scored import Scored
 from musvmstat.training.study import Study
 

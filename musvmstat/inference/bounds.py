@@ -14,7 +14,7 @@ from musvmstat.core.targets import Decision, class_margins
 from musvmstat.estimators.machine import Machine
 from musvmstat.inference import arguments
 from musvmstat.inference.arguments import Pair
-from musvmstat.inference.design import departures
+from musvmstat.inference.sampling import departures
 from musvmstat.inference.theorems import Ramp, Theorem
 from musvmstat.training.study import Study
 

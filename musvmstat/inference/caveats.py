@@ -11,8 +11,8 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.averages import average
 from musvmstat.core.errors import warn
 from musvmstat.core.sample import Sample, losses
-from musvmstat.inference.design import units
 from musvmstat.inference.intervals import FEW_DISAGREEMENTS, disagreements
+from musvmstat.inference.sampling import units
 from musvmstat.inference.scored import Scored
 from musvmstat.training.study import Study
 

@@ -13,7 +13,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.inference import arguments, caveats, forward, intervals, matching
 from musvmstat.inference.assessment import constant_names, describe_errors
 from musvmstat.inference.caveats import Caveat
-from musvmstat.inference.evaluate import constants_on, with_weight
+from musvmstat.inference.holdout import constants_on, with_weight
 from musvmstat.inference.scored import Scored, constant_rules
 from musvmstat.training.study import Study, load_frame
 

@@ -12,7 +12,7 @@ from musvmstat.core.parallel import generator
 from musvmstat.core.sample import losses
 from musvmstat.inference import betting
 from musvmstat.inference.arguments import Pair
-from musvmstat.inference.design import units
+from musvmstat.inference.sampling import units
 from musvmstat.inference.scored import Scored
 
 FEW_DISAGREEMENTS = 30

@@ -20,7 +20,7 @@ from musvmstat.core.parallel import Execution, generator, parallel_map
 from musvmstat.core.rules import Rule, score_all
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision
-from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 from musvmstat.learners.protocol import HeldOut, Learnt, Penalties
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned

@@ -16,7 +16,7 @@ from musvmstat.core.partitions import Levels, Members, Partition, Tree, Voronoi
 from musvmstat.core.rules import Corrected, Expansion, Rule
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Quantile, Target
-from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.regions import Regions
 from musvmstat.learners.splits import TEST, TRAIN, UNUSED

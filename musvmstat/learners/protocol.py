@@ -7,7 +7,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.parallel import Execution
 from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
-from musvmstat.estimators.protocol import Setting
+from musvmstat.estimators.estimator import Setting
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from musvmstat.core.parallel import Execution, parallel_map
 from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision, Quantile, Target
-from musvmstat.estimators.protocol import Estimator, Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 from musvmstat.learners.deviance import row_deviances
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.selection import SMOOTH_TIE, Select, choose, summarize

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.output.views.coefficients import INTERCEPT, parametric_part
-from musvmstat.output.views.overview import glance, nobs
 from musvmstat.training.study import Study
+from musvmstat.views.coefficients import INTERCEPT, parametric_part
+from musvmstat.views.overview import glance, nobs
 
 # Of the columns of `glance`. maketables does not escape an underscore for LaTeX.
 STAT_LABELS = {

@@ -10,7 +10,7 @@ from musvmstat.core.targets import Decision, Quantile
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.output.content import Span, Text
-from musvmstat.output.frames import label_text
+from musvmstat.output.frame_content import label_text
 from musvmstat.output.numbers import number
 from musvmstat.training.study import Study
 

@@ -9,15 +9,15 @@ import pandas as pd
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike
-from musvmstat.output.views import coefficients, overview, predictions, search, support
-from musvmstat.results.search import Search
+from musvmstat.results.search_result import Search
 from musvmstat.training.study import Study
+from musvmstat.views import coefficients, overview, predictions, search_table, support
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from musvmstat.output.summary import Summary
-    from musvmstat.results.comparison import Comparison
+    from musvmstat.results.comparison_result import Comparison
 
 ByClass = float | tuple[float, float] | None
 
@@ -152,13 +152,13 @@ class Fit:
     @property
     def cv(self) -> Search:
         """The cross-validated search: `table`, `folds`, `chosen`, `best`, `one_se`, `plot()`."""
-        search.require_search(self._study)
+        search_table.require_search(self._study)
         return Search(self._study)
 
     @property
     def regions(self) -> pd.DataFrame:
         """A row for each region of a localized fit."""
-        from musvmstat.output.views.regions import region_table
+        from musvmstat.views.region_table import region_table
 
         return region_table(self._study)
 
@@ -202,7 +202,7 @@ class Fit:
         >>> fit.update(data=loans[:500]).evaluate(loans[500:]).columns[:4].tolist()
         ['estimate', 'se', 'lower', 'upper']
         """
-        from musvmstat.inference.evaluate import evaluate
+        from musvmstat.inference.holdout import evaluate
 
         return evaluate(self._study, newdata, level, psi_max, weights)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from musvmstat.api import arguments as check
+from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError, warn
 from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import Execution, generator

@@ -15,9 +15,9 @@ from musvmstat.core.parallel import Execution, one_blas_thread
 from musvmstat.core.rules import Corrected, Expansion, Rule, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision
+from musvmstat.estimators.estimator import Setting
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
-from musvmstat.estimators.protocol import Setting
 from musvmstat.inputs.frames import as_frame
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 from musvmstat import MusvmError, logit, musvm, quantile_svm, svm
-from musvmstat.output.views.overview import held_out_utilities
+from musvmstat.views.overview import held_out_utilities
 from tests.fitting.samples import FORMULA, STAKES, draw, earned, psi
 
 DATA = draw()

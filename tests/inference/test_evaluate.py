@@ -10,7 +10,7 @@ from scipy import stats
 
 from musvmstat import MusvmWarning, Utility, logit, musvm, quantile_svm
 from musvmstat.inference import betting
-from musvmstat.inference.evaluate import assess_holdout
+from musvmstat.inference.holdout import assess_holdout
 from tests.inference.firms import NEW, OLD, PROFIT, draw, earned
 
 

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from musvmstat.core.errors import InputError, MusvmError
 from musvmstat.output import content, numbers, style, tex
 from musvmstat.output.content import Document, Table, markup, paragraph, plain
-from musvmstat.output.frames import frame_table
+from musvmstat.output.frame_content import frame_table
 from musvmstat.output.renderers import html, latex, mathml, text
 from musvmstat.output.writing import write_document
 from tests.output.tools import AWKWARD, compile_latex, figure_texts, pdf_pages

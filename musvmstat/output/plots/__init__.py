@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from musvmstat.core.errors import InputError
 from musvmstat.output.naming import Names
 from musvmstat.output.plots.boundary import boundary
-from musvmstat.output.plots.bounds import bounds
-from musvmstat.output.plots.path import path
-from musvmstat.output.plots.regions import regions
-from musvmstat.output.plots.scores import margin
-from musvmstat.output.plots.search import search
+from musvmstat.output.plots.bounds_plot import bounds
+from musvmstat.output.plots.histograms import margin
+from musvmstat.output.plots.path_plot import path
+from musvmstat.output.plots.regions_plot import regions
+from musvmstat.output.plots.search_plot import search
 from musvmstat.training.study import Study
 
 __all__ = ["plot"]

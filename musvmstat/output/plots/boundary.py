@@ -9,11 +9,12 @@ from matplotlib.patches import Patch
 from musvmstat.core.arrays import Array
 from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
-from musvmstat.output import measures, style
+from musvmstat.output import style
 from musvmstat.output.naming import Names
-from musvmstat.output.plots.search import Entry
+from musvmstat.output.plots.search_plot import Entry
 from musvmstat.output.plots.slices import Covariates, Held, Slice, take_slice
 from musvmstat.training.study import Study
+from musvmstat.views import measures
 
 LINE_STEPS, PLANE_STEPS = 400, 120
 

@@ -9,7 +9,16 @@ from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import one_blas_thread
 from musvmstat.output.content import Document, Section
 from musvmstat.output.naming import Names, method_name
-from musvmstat.output.report import bounds, earnings, opening, problem, record, rule, scores, search
+from musvmstat.output.report import (
+    bounds_section,
+    earnings_section,
+    opening,
+    problem_section,
+    record_section,
+    rule_section,
+    scores_section,
+    search_section,
+)
 from musvmstat.output.report.evidence import Rivals, gather
 from musvmstat.output.writing import check_destination, write_document
 from musvmstat.training.study import Study
@@ -44,17 +53,17 @@ def compose(
     evidence = gather(study, newdata, compare)
     subject = "decision" if study.is_decision else "prediction"
     parts = {
-        f"The {subject} problem": problem.blocks(names),
-        "The rule": rule.blocks(names),
-        "The regions": rule.regions(names),
-        "What the rule earns" if study.is_decision else "Accuracy": earnings.blocks(
+        f"The {subject} problem": problem_section.blocks(names),
+        "The rule": rule_section.blocks(names),
+        "The regions": rule_section.regions(names),
+        "What the rule earns" if study.is_decision else "Accuracy": earnings_section.blocks(
             names, evidence
         ),
-        "How the rule was tuned": search.blocks(names),
-        "Scores" if study.is_decision else "Residuals": scores.distribution(names),
-        "Support vectors": scores.support(names),
-        "Generalization bounds": bounds.blocks(names, evidence),
-        "How to reproduce it": record.blocks(study),
+        "How the rule was tuned": search_section.blocks(names),
+        "Scores" if study.is_decision else "Residuals": scores_section.distribution(names),
+        "Support vectors": scores_section.support(names),
+        "Generalization bounds": bounds_section.blocks(names, evidence),
+        "How to reproduce it": record_section.blocks(study),
     }
     sections = [Section(heading, found) for heading, part in parts.items() if (found := [*part])]
     blocks = [*opening.blocks(names, evidence), *sections]

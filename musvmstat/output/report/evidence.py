@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from musvmstat.core.errors import InputError
 from musvmstat.inference.assessment import Assessment
 from musvmstat.inference.comparison import Compared, compare_studies
-from musvmstat.inference.evaluate import assess_holdout
+from musvmstat.inference.holdout import assess_holdout
 from musvmstat.inference.validate import assess_forward
 from musvmstat.training.study import Study
 

@@ -7,12 +7,13 @@ import pandas as pd
 from musvmstat.core.errors import InputError
 from musvmstat.core.targets import Quantile
 from musvmstat.inference.assessment import Assessment
-from musvmstat.output import measures, numbers
+from musvmstat.output import numbers
 from musvmstat.output.content import Block, Highlights, Paragraph, Span, Text, joined, markup
 from musvmstat.output.naming import Names
 from musvmstat.output.report.evidence import Evidence
 from musvmstat.output.summary import earnings, facts, notes
-from musvmstat.output.views.overview import nobs
+from musvmstat.views import measures
+from musvmstat.views.overview import nobs
 
 
 def title(names: Names) -> str:

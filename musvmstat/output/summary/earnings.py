@@ -6,12 +6,13 @@ from musvmstat.core.averages import Average
 from musvmstat.core.errors import InputError
 from musvmstat.core.targets import Decision
 from musvmstat.inference.assessment import Assessment, constant_names
-from musvmstat.output import measures, numbers
+from musvmstat.output import numbers
 from musvmstat.output.content import Block, Note, Table, Text, joined, markup
-from musvmstat.output.measures import Rival, Standing
 from musvmstat.output.naming import Names
 from musvmstat.output.summary import facts
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.measures import Rival, Standing
 
 # A lead of fewer standard errors than this is called noise.
 _CLEAR = 2.0

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from musvmstat.learners.localized import Localized
-from musvmstat.output import measures
 from musvmstat.output.content import Span, Text, joined, markup
 from musvmstat.output.naming import Names, parameter
 from musvmstat.output.numbers import counted, percent
-from musvmstat.output.views.overview import certificate, nobs
-from musvmstat.output.views.support import count_support
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.overview import certificate, nobs
+from musvmstat.views.support import count_support
 
 Fact = tuple[Text, Text]
 

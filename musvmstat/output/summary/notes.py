@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from musvmstat.output import measures
 from musvmstat.output.content import Note, markup
 from musvmstat.output.naming import Names, parameter
 from musvmstat.output.numbers import counted
-from musvmstat.output.views.overview import certificate
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.overview import certificate
 
 _FEW_VALUES = 5
 _SAME_SCORE = 1e-6

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.estimators.likelihood import Likelihood
-from musvmstat.output import measures, numbers
+from musvmstat.output import numbers
 from musvmstat.output.content import Block, Table, Text, Values, joined, markup
 from musvmstat.output.naming import Names, level_name, parameter
-from musvmstat.output.views.coefficients import CUTOFF, LOGIT_CUTOFF, has_params, parametric_part
-from musvmstat.output.views.regions import region_table
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.coefficients import CUTOFF, LOGIT_CUTOFF, has_params, parametric_part
+from musvmstat.views.region_table import region_table
 
 _ROUNDING = 1e-9
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from musvmstat.api import arguments as check
+from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike, write_atomically
 from musvmstat.core.parallel import Execution

@@ -14,8 +14,8 @@ from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import class_margins
+from musvmstat.estimators.estimator import Setting
 from musvmstat.estimators.machine import Machine
-from musvmstat.estimators.protocol import Setting
 
 Solved = dict[Hashable, dict[Hashable, Any]]  # by problem, then by setting
 

@@ -19,7 +19,7 @@ from musvmstat.output.content import (
     paragraph,
 )
 from musvmstat.output.naming import Names
-from musvmstat.output.plots.scores import cutoffs
+from musvmstat.output.plots.histograms import cutoffs
 from musvmstat.output.summary import facts
 from musvmstat.utility import describe
 

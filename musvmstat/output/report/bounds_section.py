@@ -17,7 +17,7 @@ from musvmstat.output.content import (
     paragraph,
 )
 from musvmstat.output.naming import Names
-from musvmstat.output.plots.bounds import draw_bounds
+from musvmstat.output.plots.bounds_plot import draw_bounds
 from musvmstat.output.report.evidence import Evidence
 
 _COLUMNS = ["ramp_loss", "complexity", "confidence", "loss_bound", "utility_bound"]

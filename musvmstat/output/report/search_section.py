@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from musvmstat.output import measures
 from musvmstat.output.content import Block, Figure, Text, joined, markup, paragraph
 from musvmstat.output.naming import Names
-from musvmstat.output.plots import grid
-from musvmstat.output.plots.path import has_path, path
-from musvmstat.output.plots.search import search
+from musvmstat.output.plots import candidates
+from musvmstat.output.plots.path_plot import has_path, path
+from musvmstat.output.plots.search_plot import search
 from musvmstat.output.summary import facts, notes, tables
-from musvmstat.output.views.coefficients import has_params
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.coefficients import has_params
 
 
 def blocks(names: Names) -> Iterator[Block]:
@@ -38,8 +38,8 @@ def blocks(names: Names) -> Iterator[Block]:
             chosen=float(study.tuning.deviance[study.tuning.chosen]),
             best=float(study.tuning.deviance[study.tuning.best]),
         )
-    if grid.varied(study.tuning):
-        yield Figure(search(names), _search_caption(study, len(grid.varied(study.tuning))))
+    if candidates.varied(study.tuning):
+        yield Figure(search(names), _search_caption(study, len(candidates.varied(study.tuning))))
     yield from notes.edges(study)
     if has_path(study):
         yield Figure(path(names), _path_caption(study))

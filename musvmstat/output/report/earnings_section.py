@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from musvmstat.inference.assessment import Assessment
-from musvmstat.output import comparison, measures, numbers
+from musvmstat.output import comparison_content, numbers
 from musvmstat.output.content import Block, Figure, Note, Section, Table, markup, paragraph
 from musvmstat.output.naming import Names
 from musvmstat.output.report.evidence import Evidence
 from musvmstat.output.summary.earnings import better_constant_name, cross_validated
+from musvmstat.views import measures
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]
 
@@ -25,8 +26,8 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     pointer = "The intervals above have no such bias." if evidence.assessment else ""
     yield from cross_validated(names, pointer)
     if (compared := evidence.compared) is not None:
-        figure = Figure(comparison.plot(compared), comparison.caption(compared))
-        yield Section("Compared with other rules", [*comparison.blocks(compared), figure])
+        figure = Figure(comparison_content.plot(compared), comparison_content.caption(compared))
+        yield Section("Compared with other rules", [*comparison_content.blocks(compared), figure])
 
 
 def _has_logit(names: Names) -> bool:

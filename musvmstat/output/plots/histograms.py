@@ -7,9 +7,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from musvmstat.core.arrays import Array
-from musvmstat.output import measures, style
+from musvmstat.output import style
 from musvmstat.output.naming import Names
-from musvmstat.output.plots.search import Entry
+from musvmstat.output.plots.search_plot import Entry
+from musvmstat.views import measures
 
 _BINS = 60
 _ON_EDGE = 1e-6

@@ -15,8 +15,8 @@ from musvmstat.core.limits import MAX_VOTES
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision, class_margins
 from musvmstat.estimators.machine import Machine
-from musvmstat.output.views.coefficients import INTERCEPT
 from musvmstat.training.study import Part, Study
+from musvmstat.views.coefficients import INTERCEPT
 
 ANCHOR = "(anchor)"
 _ON_MARGIN = 1e-6

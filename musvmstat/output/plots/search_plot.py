@@ -8,14 +8,15 @@ from matplotlib.patches import Rectangle
 
 from musvmstat.core.arrays import Array
 from musvmstat.learners.protocol import Penalties, Tuning
-from musvmstat.output import measures, numbers, style
+from musvmstat.output import numbers, style
 from musvmstat.output.content import plain
 from musvmstat.output.naming import Names
-from musvmstat.output.plots import grid
+from musvmstat.output.plots import candidates
 from musvmstat.output.summary.earnings import constant_name
-from musvmstat.output.views.search import tuning_of
-from musvmstat.output.views.support import support_of
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.search_table import tuning_of
+from musvmstat.views.support import support_of
 
 Entry = tuple[Artist, str]
 
@@ -28,7 +29,7 @@ def search(names: Names) -> Figure:
     if study.model.learnt.penalties is not None:
         return _discrepancy(study.model.learnt.penalties)
     tuning = tuning_of(study, 'plot("cv")')
-    varied = grid.varied(tuning)
+    varied = candidates.varied(tuning)
     return _curve(names, tuning, varied[0]) if len(varied) == 1 else _map(names, tuning, varied[:2])
 
 
@@ -46,7 +47,7 @@ def _marks(tuning: Tuning) -> dict[int, str]:
 
 
 def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
-    study, (positions, values, _) = names.study, grid.cut(tuning, [name])
+    study, (positions, values, _) = names.study, candidates.cut(tuning, [name])
     (y, label), x = criterion(study, tuning), values[name]
     figure, axes = style.new_axes()
     errors = None if tuning.accuracy is not None else tuning.se[positions]
@@ -62,7 +63,7 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     if errors is not None:
         entries += _rivals(axes, names)
     axes.set_ylabel(f"Cross-validated {label}")
-    grid.parameter_axis(axes, name, x)
+    candidates.parameter_axis(axes, name, x)
     if measures.has_margins(study):
         _support_counts(axes, study, x, positions)
     style.legend(figure, entries)
@@ -99,7 +100,7 @@ def _support_counts(axes: Axes, study: Study, x: Array, positions: Array) -> Non
 
 
 def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
-    study, (positions, values, held) = names.study, grid.cut(tuning, shown)
+    study, (positions, values, held) = names.study, candidates.cut(tuning, shown)
     (xs, column), (ys, row) = (np.unique(values[name], return_inverse=True) for name in shown)
     scores, label = criterion(study, tuning)
     table = np.full((len(ys), len(xs)), np.nan)
@@ -123,7 +124,7 @@ def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
     for axis, ticks, most in ((axes.xaxis, xs, 8), (axes.yaxis, ys, _MOST_TICKS)):
         kept = np.arange(0, len(ticks), -(-len(ticks) // most))
         axis.set_ticks(kept + 0.5, [numbers.number(tick, 2) for tick in ticks[kept]])
-    axes.set(xlabel=grid.axis_label(shown[0]) + held, ylabel=grid.axis_label(shown[1]))
+    axes.set(xlabel=candidates.axis_label(shown[0]) + held, ylabel=candidates.axis_label(shown[1]))
     axes.set_title(_map_title(names, tuning, label), loc="center")
     entries: list[Entry] = []
     for j, mark in _marks(tuning).items():
@@ -151,6 +152,6 @@ def _discrepancy(found: Penalties) -> Figure:
     net = axes.plot(degrees, found.utility - found.penalty, "o-", markersize=4.5, lw=1.2)[0]
     chosen = axes.axvline(degrees[found.chosen], color=style.INK, lw=0.9)
     axes.set_ylabel("Utility per row")
-    grid.parameter_axis(axes, "degree", degrees)
+    candidates.parameter_axis(axes, "degree", degrees)
     style.legend(figure, [(raw, "In sample"), (net, "Less Su's penalty"), (chosen, "Chosen")])
     return style.finished(figure)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.output.views.support import support_of
 from musvmstat.training.study import Study
+from musvmstat.views.support import support_of
 
 
 def region_table(study: Study) -> pd.DataFrame:

@@ -16,9 +16,9 @@ from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.inference.scored import constant_predictions
 from musvmstat.learners.splits import pairs
-from musvmstat.output.views.coefficients import CUTOFF, parametric_part
-from musvmstat.output.views.support import support_of
 from musvmstat.training.study import Study
+from musvmstat.views.coefficients import CUTOFF, parametric_part
+from musvmstat.views.support import support_of
 
 _CELLS_FOR_SPREADS = 5_000_000
 

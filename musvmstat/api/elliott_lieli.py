@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from musvmstat.api import arguments as check
 from musvmstat.api import fitting
-from musvmstat.api.arguments import Grid
+from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
 from musvmstat.core.targets import Decision, Target
+from musvmstat.core.validation import Grid
 from musvmstat.estimators.max_utility import MaxUtility
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.discrepancy import Discrepancy

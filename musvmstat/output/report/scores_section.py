@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from musvmstat.output import measures, numbers
+from musvmstat.output import numbers
 from musvmstat.output.content import Block, Figure, Table, Text, joined, markup, paragraph
 from musvmstat.output.naming import Names, level_name
-from musvmstat.output.plots.scores import margin
-from musvmstat.output.views.predictions import pred_table
-from musvmstat.output.views.support import support_vectors
+from musvmstat.output.plots.histograms import margin
+from musvmstat.views import measures
+from musvmstat.views.predictions import pred_table
+from musvmstat.views.support import support_vectors
 
 _LISTED = 10
 _POSITIONS = ("on margin", "inside margin", "misclassified")

@@ -7,18 +7,19 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from musvmstat.core.arrays import Array
-from musvmstat.output import measures, style
+from musvmstat.output import style
 from musvmstat.output.naming import Names
-from musvmstat.output.plots import grid
-from musvmstat.output.plots.search import Entry
-from musvmstat.output.views.coefficients import has_params
+from musvmstat.output.plots import candidates
+from musvmstat.output.plots.search_plot import Entry
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.coefficients import has_params
 
 _MOST_LINES = 150
 
 
 def has_path(study: Study) -> bool:
-    return study.tuning is not None and "mu" in grid.varied(study.tuning)
+    return study.tuning is not None and "mu" in candidates.varied(study.tuning)
 
 
 def path(names: Names) -> Figure:
@@ -26,14 +27,14 @@ def path(names: Names) -> Figure:
     study, tuning = names.study, names.study.tuning
     if tuning is None or not has_path(study):
         raise study.refuse('plot("path")', "it needs one search over a sequence of mu")
-    positions, values, held = grid.cut(tuning, ["mu"])
+    positions, values, held = candidates.cut(tuning, ["mu"])
     figure, axes = style.new_axes(4.2)
     draw = _coefficients if has_params(study) else _payoffs
     entries = draw(axes, names, values["mu"], positions)
     if tuning.chosen in positions:
         chosen = axes.axvline(study.model.learnt.setting["mu"], color=style.INK, lw=0.9)
         entries.append((chosen, "Chosen"))
-    grid.parameter_axis(axes, "mu", values["mu"], held)
+    candidates.parameter_axis(axes, "mu", values["mu"], held)
     if entries:
         style.legend(figure, entries, columns=4)
     return style.finished(figure)

@@ -12,7 +12,7 @@ from musvmstat.core.blend import Blend
 from musvmstat.output import style
 from musvmstat.output.naming import Names, level_name
 from musvmstat.output.plots.boundary import LINE_STEPS, PLANE_STEPS, contour, deciding_scores
-from musvmstat.output.plots.search import Entry
+from musvmstat.output.plots.search_plot import Entry
 from musvmstat.output.plots.slices import Covariates, Held, Slice, take_slice
 from musvmstat.training.study import Study
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from musvmstat.output.views import search
 from musvmstat.training.study import Study
+from musvmstat.views import search_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,27 +28,27 @@ class Search:
     @property
     def table(self) -> pd.DataFrame:
         """A row a candidate, simplest first. `n_support` comes from a fit on all rows."""
-        return search.cv_table(self._study)
+        return search_table.cv_table(self._study)
 
     @property
     def folds(self) -> pd.Series | pd.DataFrame:
         """The fold that held each row out, or a column a split where the test sets overlap."""
-        return search.folds(self._study)
+        return search_table.folds(self._study)
 
     @property
     def chosen(self) -> dict[str, float]:
         """The candidate that `select` picked, and the fit uses."""
-        return search.candidate(self._study, "chosen")
+        return search_table.candidate(self._study, "chosen")
 
     @property
     def best(self) -> dict[str, float]:
         """The candidate with the highest held-out utility; accuracy, for `svm` without costs."""
-        return search.candidate(self._study, "best")
+        return search_table.candidate(self._study, "best")
 
     @property
     def one_se(self) -> dict[str, float]:
         """The simplest candidate within one standard error of the best."""
-        return search.candidate(self._study, "one_se")
+        return search_table.candidate(self._study, "one_se")
 
     def plot(self) -> "Figure":
         """The same as `fit.plot("cv")`."""

@@ -5,13 +5,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from musvmstat.estimators.estimator import Setting
 from musvmstat.estimators.machine import Machine
-from musvmstat.estimators.protocol import Setting
 from musvmstat.learners.protocol import Penalties, Tuning
 from musvmstat.learners.splits import TEST, TRAIN
-from musvmstat.output.views.predictions import on_all_rows
-from musvmstat.output.views.support import support_of
 from musvmstat.training.study import Study
+from musvmstat.views.predictions import on_all_rows
+from musvmstat.views.support import support_of
 
 
 def tuning_of(study: Study, member: str = "cv") -> Tuning:

@@ -9,8 +9,8 @@ from musvmstat.core.averages import Average, average
 from musvmstat.core.rules import Certificate
 from musvmstat.estimators.machine import Machine
 from musvmstat.estimators.max_utility import MaxUtility
-from musvmstat.output.views.support import count_support
 from musvmstat.training.study import Study
+from musvmstat.views.support import count_support
 
 
 def setting(study: Study, name: str) -> float:

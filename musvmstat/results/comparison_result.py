@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from musvmstat.inference.comparison import Compared
-from musvmstat.output import comparison
+from musvmstat.output import comparison_content
 from musvmstat.output.summary import Summary
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Comparison:
 
     def plot(self) -> "Figure":
         """Each rule's difference from the baseline, with its interval."""
-        return comparison.plot(self._compared)
+        return comparison_content.plot(self._compared)
 
     def as_text(self) -> str:
         """Plain text."""
@@ -57,4 +57,4 @@ class Comparison:
         return self.as_html()
 
     def _summary(self) -> Summary:
-        return Summary(comparison.document(self._compared))
+        return Summary(comparison_content.document(self._compared))

@@ -7,7 +7,7 @@ from musvmstat.inference.bounds import Bounds, explain_bounds
 from musvmstat.output import style
 from musvmstat.output.naming import Names
 from musvmstat.output.numbers import number
-from musvmstat.output.plots.search import Entry
+from musvmstat.output.plots.search_plot import Entry
 
 
 def bounds(names: Names) -> Figure:

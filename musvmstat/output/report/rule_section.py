@@ -9,7 +9,7 @@ from musvmstat.core.errors import InputError, NotApplicableError
 from musvmstat.core.targets import Decision
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
-from musvmstat.output import measures, numbers
+from musvmstat.output import numbers
 from musvmstat.output.content import (
     Block,
     Facts,
@@ -25,10 +25,11 @@ from musvmstat.output.content import (
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import slices
 from musvmstat.output.plots.boundary import draw_boundary
-from musvmstat.output.plots.regions import regions as draw_regions
+from musvmstat.output.plots.regions_plot import regions as draw_regions
 from musvmstat.output.summary import facts, notes, tables
-from musvmstat.output.views.coefficients import has_params, parametric_part
 from musvmstat.training.study import Study
+from musvmstat.views import measures
+from musvmstat.views.coefficients import has_params, parametric_part
 
 _COEFFICIENTS = 60
 _REFERENCES = 20
