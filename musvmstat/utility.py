@@ -41,11 +41,16 @@ class Payoffs:
         names = [name for part in self.parts for name in part.reads]
         return tuple(dict.fromkeys([*names, *self.function_reads]))
 
-    def bind(self, data: pd.DataFrame) -> "Payoffs":
-        """Settle which names are columns of `data`."""
+    def bind(self, data: pd.DataFrame, functions: Any = None) -> "Payoffs":
+        """Settle which names are columns of `data`. `functions` supplies names still unknown."""
         if self.function is not None:
             return replace(self, function_reads=columns_used(self.function, data))
-        parts = [bind(part.text, data.columns, Scope(earlier=part.captured)) for part in self.parts]
+        parts = []
+        for part in self.parts:
+            own = part.captured
+            given = Scope().with_functions(functions).variables
+            unknown = {n: v for n, v in given.items() if n not in own.constants | own.functions}
+            parts.append(bind(part.text, data.columns, Scope(unknown, own)))
         return replace(self, parts=tuple(parts))
 
     def evaluate(self, evaluator: Evaluator) -> Array:
@@ -231,9 +236,9 @@ def payoffs_of(utility: Utility) -> Payoffs:
     return utility._payoffs
 
 
-def bound_to(utility: Utility, data: pd.DataFrame) -> Utility:
+def bound_to(utility: Utility, data: pd.DataFrame, functions: Any = None) -> Utility:
     """The same utility, with its columns settled and nothing captured that it does not use."""
-    return _build(utility._payoffs.bind(data), utility.actions)
+    return _build(utility._payoffs.bind(data, functions), utility.actions)
 
 
 def _needs_brackets(text: str) -> bool:

@@ -58,6 +58,17 @@ class Scope:
             layers.append(dict(frame.f_locals))
         return cls(ChainMap(*layers, frame.f_globals))
 
+    def with_functions(self, functions: Any) -> "Scope":
+        """This scope, with the user's `functions=` searched first."""
+        if functions is None:
+            return self
+        if not isinstance(functions, Mapping) or not all(isinstance(n, str) for n in functions):
+            raise InputError(
+                "functions must be a dict from names to functions or constants, such as "
+                f'{{"spread": spread, "rate": 0.05}}, not {functions!r:.60}.'
+            )
+        return replace(self, variables={**self.variables, **functions})
+
     def over(self, schema: HasCaptured) -> "Scope":
         return replace(self, earlier=schema.captured)
 

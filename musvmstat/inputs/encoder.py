@@ -1,5 +1,6 @@
 """From rows to a design matrix, with what the formula learnt from the training rows."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -18,6 +19,7 @@ from musvmstat.core.limits import MAX_FACTORS_IN_TERM, MAX_MAGNITUDE, check_desi
 from musvmstat.core.sample import Sample
 from musvmstat.expressions.columns import first_rows
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.scope import merge
 from musvmstat.inputs.levels import (
     as_categorical,
     used_levels,
@@ -38,6 +40,7 @@ class Encoder:
     blocks: tuple[Block, ...]
     names: tuple[str, ...]
     state: dict[str, Any]  # knots, means and the like, by the text of their call
+    widths: tuple[int, ...] = ()  # each variable's number of columns, before any contrast
 
     @classmethod
     def learn(cls, schema: Schema, rows: Rows) -> "Encoder":
@@ -48,7 +51,7 @@ class Encoder:
             variables.append(_relevelled(variable, value))
             is_matrix = isinstance(value, pd.DataFrame)
             suffixes.append([f"[{name}]" for name in value.columns] if is_matrix else [""])
-        blocks = _blocks(schema, variables)
+        blocks = list(_blocks(schema, variables))
 
         def width(i: int, full: bool) -> int:
             return (
@@ -67,7 +70,45 @@ class Encoder:
             for block in blocks
             for parts in product(*(labels(*part) for part in reversed(block)))
         ]
-        return cls(schema, tuple(variables), tuple(blocks), _distinct(names), evaluator.state)
+        return cls(
+            schema,
+            tuple(variables),
+            tuple(blocks),
+            _distinct(names),
+            evaluator.state,
+            tuple(width(i, True) for i in range(len(variables))),
+        )
+
+    @cached_property
+    def groups(self) -> Array:
+        """For each feature, the number of its term, counted from 0 without gaps."""
+        term_of = _blocks(self.schema, list(self.variables))
+        terms = np.array([term_of[block] for block in self._feature_blocks], int)
+        return np.unique(terms, return_inverse=True)[1]
+
+    @cached_property
+    def sources(self) -> tuple[tuple[str, ...], ...]:
+        """For each feature, the user's columns that it is made from: `x` for `lag(log(x))`."""
+        return tuple(
+            merge(self.variables[i].expression.captured for i, _ in block).columns
+            for block in self._feature_blocks
+        )
+
+    @cached_property
+    def _feature_blocks(self) -> list[Block]:
+        """For each feature, its block."""
+        widths = self.widths or tuple(map(self._width_from_names, self.variables))
+        return [
+            block
+            for block in self.blocks
+            for _ in range(prod(widths[i] - (not full) for i, full in block))
+        ]
+
+    def _width_from_names(self, variable: Variable) -> int:
+        """Fits saved by 1.0.0 hold no widths."""
+        column = re.compile(rf"(?:^|:){re.escape(variable.expression.label)}(\[.*?\])(?=:|$)")
+        suffixes = {suffix for name in self.names for suffix in column.findall(name)}
+        return len(variable.levels) or len(suffixes) or 1
 
     def encode(self, rows: Rows) -> Sample:
         check_design_size(len(rows), len(self.names), "The formula")
@@ -79,6 +120,8 @@ class Encoder:
             clusters=rows.clusters,
             periods=rows.periods,
             cells=rows.cells,
+            second_clusters=rows.second_clusters,
+            groups=self.groups,
         )
 
     @cached_property
@@ -131,12 +174,12 @@ def _relevelled(variable: Variable, value: Any) -> Variable:
     return variable
 
 
-def _blocks(schema: Schema, variables: list[Variable]) -> list[Block]:
-    """patsy's choice of contrasts, which leaves no column redundant."""
+def _blocks(schema: Schema, variables: list[Variable]) -> dict[Block, int]:
+    """patsy's choice of contrasts, which leaves no column redundant, and each block's term."""
     numeric = {i for i, variable in enumerate(variables) if not variable.levels}
     spanned: dict[frozenset[int], set[Any]] = defaultdict(set)
-    blocks = []
-    for term in ((),) * schema.has_intercept + schema.terms:
+    blocks = {}
+    for number, term in enumerate(((),) * schema.has_intercept + schema.terms):
         if len(set(term) - numeric) > MAX_FACTORS_IN_TERM:
             raise InputError(
                 f"A term of the formula crosses {len(set(term) - numeric)} factors; the limit is "
@@ -144,8 +187,9 @@ def _blocks(schema: Schema, variables: list[Variable]) -> list[Block]:
             )
         known = spanned[frozenset(numeric.intersection(term))]
         for full in pick_contrasts_for_term(patsy.Term(term), numeric, known):
-            blocks.append(tuple((i, full.get(i, True)) for i in term if i in numeric or i in full))
-    return [block for block in blocks if block]
+            block = tuple((i, full.get(i, True)) for i in term if i in numeric or i in full)
+            blocks[block] = number
+    return {block: number for block, number in blocks.items() if block}
 
 
 def _contrast(variable: Variable, full: bool) -> tuple[Array, list[str]]:

@@ -10,7 +10,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.expressions.binding import no_such_column
 from musvmstat.expressions.columns import to_frame as as_frame
 
-__all__ = ["as_frame", "per_row", "with_index_columns", "with_named_columns"]
+__all__ = ["as_frame", "cluster_pair", "per_row", "with_index_columns", "with_named_columns"]
 
 
 def with_index_columns(data: pd.DataFrame, names: Iterable[str | None]) -> pd.DataFrame:
@@ -39,6 +39,22 @@ def per_row(values: Any, data: pd.DataFrame, argument: str) -> pd.Series:
             f"{len(data):,} rows, but it {found}."
         )
     return pd.Series(values)
+
+
+def cluster_pair(cluster: Any) -> tuple[Any, Any]:
+    """`cluster=` as a first and a second clustering: each a name, an array or None."""
+    if isinstance(cluster, pd.DataFrame):
+        parts = [column for _, column in cluster.items()]
+    elif isinstance(cluster, np.ndarray) and cluster.ndim == 2:
+        parts = list(cluster.T)
+    elif isinstance(cluster, list | tuple) and 0 < len(cluster) <= 3:
+        are_names = all(isinstance(name, str) for name in cluster)
+        parts = list(dict.fromkeys(cluster)) if are_names else [cluster]
+    else:
+        parts = [cluster]
+    if not 1 <= len(parts) <= 2:
+        raise InputError(f"cluster takes one column or two, not {len(parts)}.")
+    return parts[0], parts[1] if len(parts) == 2 else None
 
 
 def with_named_columns(data: pd.DataFrame, **names: Any) -> pd.DataFrame:

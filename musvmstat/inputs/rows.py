@@ -20,6 +20,7 @@ class Rows:
     clusters: Array | None = None
     periods: Array | None = None
     cells: Array | None = None
+    second_clusters: Array | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -27,7 +28,7 @@ class Rows:
     def take(self, positions: Array | slice) -> "Rows":
         """Some of the complete rows, as if they had been the whole input."""
         frame = self.frame.iloc[positions]
-        optional = (self.payoffs, self.clusters, self.periods, self.cells)
+        optional = (self.payoffs, self.clusters, self.periods, self.cells, self.second_clusters)
         return Rows(
             frame,
             frame.index,

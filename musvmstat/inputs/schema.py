@@ -1,13 +1,14 @@
 """What a fit reads from a frame, settled once: columns, their types, levels and outcome coding."""
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from musvmstat.core import validation
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.columns import ColumnType
@@ -17,7 +18,7 @@ from musvmstat.expressions.syntax import quote
 from musvmstat.expressions.table import Table
 from musvmstat.inputs import foresight
 from musvmstat.inputs.formula import parse_formula
-from musvmstat.inputs.frames import as_frame, with_index_columns, with_named_columns
+from musvmstat.inputs.frames import as_frame, cluster_pair, with_index_columns, with_named_columns
 from musvmstat.inputs.levels import (
     as_categorical,
     region_codes,
@@ -49,6 +50,19 @@ class Schema:
     by_levels: tuple[Any, ...] = ()
     types: dict[str, ColumnType] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)  # as of median(x) in a payoff or outcome
+    unit: str | None = None  # the column that `unit=` named
+    second_cluster: str | None = None
+    missing: str = "drop"  # or "model"
+
+    @property
+    def lag_unit(self) -> str | None:
+        """The column within whose values lags stay."""
+        return self.unit or (self.cluster if self.is_panel else None)
+
+    @property
+    def structure(self) -> tuple[str, ...]:
+        """The columns that place a row: its time, unit and clusters."""
+        return _unique([self.time, self.unit, self.cluster, self.second_cluster])
 
     @property
     def outcome(self) -> str:
@@ -86,10 +100,16 @@ class Schema:
 
     def read(self, data: Any, *, outcome: bool, weights: Any = None) -> Rows:
         """New data, read as the training data was. Its lags come from its own rows."""
-        data = with_index_columns(as_frame(data), [self.time, self.cluster])
+        data = with_index_columns(as_frame(data), self.structure)
         request = self._request(self._weights_for(data, weights) if outcome else None, outcome)
-        cluster, time = (_if_present(name, data) for name in (request.cluster, request.time))
-        selection = select(Table(data, self.types), replace(request, cluster=cluster, time=time))
+        first, second, time = (
+            _if_present(name, data)
+            for name in (request.cluster, request.second_cluster, request.time)
+        )
+        if first is None:
+            first, second = second, None
+        request = replace(request, cluster=first, second_cluster=second, time=time)
+        selection = select(Table(data, self.types), request)
         rows = self._rows(selection, dict(self.state), outcome=outcome)
         if rows.payoffs is not None:
             check_signs(rows.payoffs, rows.frame.index, rows.weights > 0)
@@ -111,9 +131,10 @@ class Schema:
             tuple(shift for expression in expressions for shift in expression.shifts),
             weights,
             cluster=self.cluster if outcome else None,
+            second_cluster=self.second_cluster if outcome else None,
             time=self.time if outcome else None,
             order=self.time,
-            unit=self.cluster if self.is_panel else None,
+            unit=self.lag_unit,
         )
 
     def _weights_for(self, data: pd.DataFrame, given: Any) -> Any:
@@ -147,6 +168,7 @@ class Schema:
             selection.clusters,
             selection.periods,
             None if self.by is None else region_codes(frame[self.by], self.by_levels),
+            selection.second_clusters,
         )
 
 
@@ -161,21 +183,41 @@ def declare(
     by: str | None = None,
     positive: Any = None,
     scope: Scope | None = None,
+    functions: Mapping[str, Any] | None = None,
+    unit: str | None = None,
+    missing: str = "drop",
 ) -> tuple[Schema, Rows]:
     """Settle what a fit reads, check it, and read the training rows."""
-    scope, name = scope or Scope.of_caller(), cluster if isinstance(cluster, str) else None
-    data = with_named_columns(as_frame(data), time=time, cluster=name, by=by)
+    scope = (scope or Scope.of_caller()).with_functions(functions)
+    cluster, second = cluster_pair(unit if cluster is None else cluster)
+    name, second_name = (part if isinstance(part, str) else None for part in (cluster, second))
+    data = with_named_columns(as_frame(data), time=time, unit=unit)
+    data = with_named_columns(data, cluster=name, by=by)
+    data = with_named_columns(data, cluster=second_name)
     weights = _bind_weights(weights, data, scope)
-    schema = _written(formula, data, scope, utility, weights, name, time, by)
+    weighting = weights if isinstance(weights, Expression) else None
+    schema = Schema(
+        *_written(formula, data, scope, weighting, (time, unit, name, second_name)),
+        utility=utility and bound_to(utility, data, functions),
+        weighting=weighting,
+        cluster=name,
+        time=time,
+        by=by,
+        unit=unit,
+        second_cluster=second_name,
+        missing=validation.one_of("missing", missing, ("drop", "model")),
+    )
     foresight.check_inputs(schema.response, schema._inputs(), {*schema.covariates, by or ""})
     if schema.utility is not None:
         reads = payoffs_of(schema.utility).reads
         foresight.check_payoffs(schema.response, reads, schema.covariates)
     request = schema._request(weights, outcome=True)
-    if request.shifts and time is not None and is_panel(data, time, cluster):
+    if request.shifts and time is not None and unit is None and is_panel(data, time, cluster):
         schema, request = replace(schema, is_panel=True), replace(request, unit=name)
     table = Table(data)
-    selection = select(table, replace(request, cluster=cluster, training=True))
+    selection = select(
+        table, replace(request, cluster=cluster, second_cluster=second, training=True)
+    )
     return _learn(schema, table, selection, positive)
 
 
@@ -198,7 +240,7 @@ def _learn(
         Variable.learn(v.expression, scratch, counted, table.types) for v in schema.variables
     ]
     # New data has clusters and times of its own.
-    labels = {schema.cluster, schema.time} - {*schema.predictors, *schema.response.reads}
+    labels = set(schema.structure) - {*schema.predictors, *schema.response.reads}
     schema = replace(
         schema,
         variables=tuple(variables),
@@ -217,37 +259,28 @@ def _written(
     text: str,
     data: pd.DataFrame,
     scope: Scope,
-    utility: Utility | None,
-    weights: Any,
-    cluster: str | None,
-    time: str | None,
-    by: str | None,
-) -> Schema:
-    """The schema as far as the columns' names decide it."""
+    weighting: Expression | None,
+    structure: tuple[str | None, ...],
+) -> tuple[str, Expression, tuple[Variable, ...], tuple[tuple[int, ...], ...], bool]:
+    """The formula's fields of a Schema, as far as the columns' names decide them."""
     columns = dict.fromkeys(data.columns)
-    weighting = weights if isinstance(weights, Expression) else None
 
     def bound(expression: str) -> Expression:
         return bind(expression, columns, scope, FORMULA_FUNCTIONS)
 
     def dot(outcome: str) -> list[str]:
         taken = merge(part.captured for part in (bound(outcome), weighting) if part).columns
-        return [name for name in columns if name not in (*taken, cluster, time)]
+        return [name for name in columns if name not in (*taken, *structure)]
 
     formula = parse_formula(text, dot)
     for removed in formula.removed:  # a misspelt `- id` would leave the column in
         bound(removed)
-    return Schema(
+    return (
         text.strip(),
         bound(formula.outcome),
         tuple(Variable(bound(variable)) for variable in formula.variables),
         formula.terms,
         formula.has_intercept,
-        utility and bound_to(utility, data),
-        weighting,
-        cluster,
-        time,
-        by,
     )
 
 

@@ -24,6 +24,7 @@ class Request:
     shifts: tuple[Node, ...] = ()
     weights: Any = None  # an Expression or an array
     cluster: Any = None  # a column's name or an array
+    second_cluster: Any = None
     time: str | None = None
     order: str | None = None  # the column along which lags are taken
     unit: str | None = None  # and the one within which they stay
@@ -39,6 +40,7 @@ class Selection:
     weighting: Expression | Array
     clusters: Array | None
     periods: Array | None
+    second_clusters: Array | None
 
     def weights(self, evaluator: Evaluator) -> Array:
         if not len(self.frame):
@@ -59,23 +61,20 @@ class Selection:
 
 
 def select(table: Table, request: Request) -> Selection:
-    data, weighting, cluster = table.data, request.weights, request.cluster
+    data, weighting = table.data, request.weights
+    clusterings = (request.cluster, request.second_cluster)
     names, shifts = list(request.columns), list(request.shifts)
     if isinstance(weighting, Expression):
         names, shifts = [*names, *weighting.reads], [*shifts, *weighting.shifts]
     # New data may bring its lags as columns, which is how one row can be decided.
     if any(s.value in names and (request.training or s.value not in data.columns) for s in shifts):
         add_shifts(table, shifts, _timeline(data, request, shifts[0]), request.training)
-    names += [name for name in (cluster, request.time) if isinstance(name, str)]
+    names += [name for name in (*clusterings, request.time) if isinstance(name, str)]
     names = list(dict.fromkeys(names))
     table.complete(names)
     missing = {name: table.missing[name] for name in names}
-    clusters = periods = None
-    if isinstance(cluster, str):
-        clusters = _codes(raw_column(data, cluster))
-    elif cluster is not None:
-        clusters = _codes(per_row(cluster, data, "cluster"))
-        missing["(cluster)"] = clusters < 0
+    clusters, second_clusters = (_cluster_codes(given, data, missing) for given in clusterings)
+    periods = None
     if request.time is not None:
         periods = period_ranks(raw_column(data, request.time))
     if weighting is None:
@@ -96,7 +95,19 @@ def select(table: Table, request: Request) -> Selection:
         weighting if isinstance(weighting, Expression) else weighting[complete],
         None if clusters is None else _codes(clusters[complete]),
         None if periods is None else periods[complete],
+        None if second_clusters is None else _codes(second_clusters[complete]),
     )
+
+
+def _cluster_codes(cluster: Any, data: pd.DataFrame, missing: dict[str, Array]) -> Array | None:
+    """Each row's cluster. An array's missing labels are added to `missing`."""
+    if cluster is None:
+        return None
+    if isinstance(cluster, str):
+        return _codes(raw_column(data, cluster))
+    codes = _codes(per_row(cluster, data, "cluster"))
+    missing["(cluster)"] = missing.get("(cluster)", False) | (codes < 0)
+    return codes
 
 
 def is_panel(data: pd.DataFrame, time: str, cluster: Any) -> bool:

@@ -32,6 +32,12 @@ def fit(formula, data, utility=None, **options):
     return musvm(formula, data, utility, **QUICK | options)
 
 
+def encoded(formula, data, utility=None, **options):
+    """The encoder learnt from `data`, and its rows."""
+    schema, rows = declare(formula, data, utility=as_utility(utility), **options)
+    return Encoder.learn(schema, rows), rows
+
+
 def design(formula, data, new=None, variables=None, **options) -> pd.DataFrame:
     """The design matrix of `new`, or of the training data."""
     scope = Scope(variables or {})
