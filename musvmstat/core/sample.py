@@ -1,6 +1,6 @@
 """The arrays that estimators see."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -49,6 +49,10 @@ class Sample:
     folds: Array | None = None  # the user's own splits: each row's role in each
     second_clusters: Array | None = None  # integer codes of a clustering that crosses the first
     groups: Array | None = None  # for each column of X, the number of the term that it belongs to
+    has_units: bool = False  # a declared panel, whose clusters count although it has periods
+    # Only where forward validation scored rows under several orderings, and lists them for each:
+    orderings: Array | None = None  # the number of the ordering
+    cases: Array | None = None  # a code that the listings of one row share
 
     def __len__(self) -> int:
         return len(self.y)
@@ -57,9 +61,10 @@ class Sample:
         taken: dict[str, Any] = {
             field.name: column[rows]
             for field in fields(self)
-            if field.name != "groups" and (column := getattr(self, field.name)) is not None
+            if field.name not in ("groups", "has_units")
+            and (column := getattr(self, field.name)) is not None
         }
-        return Sample(**taken, groups=self.groups)
+        return replace(self, **taken)
 
     @property
     def payoff_table(self) -> Array:

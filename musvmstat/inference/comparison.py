@@ -14,6 +14,7 @@ from musvmstat.inference import arguments, caveats, forward, intervals, matching
 from musvmstat.inference.assessment import constant_names, describe_errors
 from musvmstat.inference.caveats import Caveat
 from musvmstat.inference.holdout import constants_on, with_weight
+from musvmstat.inference.schedules import schedule
 from musvmstat.inference.scored import Scored, constant_rules
 from musvmstat.training.study import Study, load_frame
 
@@ -123,12 +124,11 @@ def _going_forward(studies: Mapping[str, Study], start: Any, step: Any, window: 
     common, positions = _shared(samples, positions)
     specs = [study.spec for study in studies.values()]
     horizon = max(spec.horizon for spec in specs)
-    plan = forward.schedule(common, specs[0].seed, horizon, start, step, window)
+    plan = schedule(common, specs[0].seed, horizon, start, step, window)
     scored, walks = common.take(plan.scored), []
     for name, study in studies.items():
-        spec, rows = study.spec.take(positions[name]), study.rows.take(positions[name])
         try:
-            walks.append(forward.walk(spec, rows, common, plan, study.execution))
+            walks.append(forward.walk(study, positions[name], common, [plan]))
         except InputError as error:
             raise InputError(f'Cannot score "{name}". {error}') from None
     rules = [Scored(specs[0].target, scored, walk.predictions) for walk in walks]

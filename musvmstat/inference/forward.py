@@ -4,121 +4,101 @@ Each row's payoff is then unpredictable from the rules that came earlier, so the
 holds for a tuned sign rule, where the one from cross-validation covers too rarely.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
-from musvmstat.core.parallel import Execution, generator, parallel_map
+from musvmstat.core.parallel import Workers, generator, parallel_map
 from musvmstat.core.sample import Sample
-from musvmstat.inference.arguments import is_number
+from musvmstat.inference.schedules import Schedule
 from musvmstat.inference.scored import constant_predictions
 from musvmstat.inputs.rows import Rows
-from musvmstat.learners.splits import FIRST_TRAINING_SHARE, TEST, TRAIN, forward_roles, pairs
+from musvmstat.learners.splits import TEST, TRAIN
 from musvmstat.training.model import Spec, train
+from musvmstat.training.study import Study
 
-STEPS, STEPS_IN_TIME = 5, 10
-_ORDER_STREAM = 101
-
-
-@dataclass(frozen=True, eq=False)
-class Schedule:
-    """The order in which rows become known, and where each step starts to score them."""
-
-    ranks: Array  # of each row's unit
-    unit: str  # "row", "cluster", "period" or "fold"
-    starts: Array
-    horizon: int
-    window: int | None
-
-    def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        for j in range(len(self.starts)):
-            roles = forward_roles(self.ranks, self.starts[j : j + 2], self.horizon, self.window)
-            yield next(pairs(roles))
-
-    @property
-    def scored(self) -> Array:
-        return self.ranks >= self.starts[0]
-
-    def describe(self) -> str:
-        order = {"period": "in time order", "fold": "by the given folds"}
-        way = order.get(self.unit, f"on shuffled {self.unit}s")
-        past = "all earlier rows"
-        if self.window is not None:
-            past = f"a rolling window of {self.window:,} {self.unit}{'s' * (self.window > 1)}"
-        gap = f" whose outcomes were known (horizon {self.horizon})" if self.horizon > 1 else ""
-        steps = f"{len(self.starts):,} step{'s' * (len(self.starts) > 1)}"
-        return (
-            f"Forward validation {way}: {self.scored.sum():,} rows were scored in {steps}, each "
-            f"fitted and tuned anew on {past}{gap}."
-        )
+_SEED_STREAM = 103
+# Tuned steps times rows, from which worker processes repay their start.
+_WORK_FOR_PROCESSES = 20_000
 
 
 class Walk(NamedTuple):
-    """One entry for each scored row, in the sample's order."""
+    """An entry for each scored row: ordering after ordering, each in the sample's order."""
 
-    step: Array
+    positions: Array  # in the sample that was walked
+    ordering: Array  # numbered from 0
+    step: Array  # numbered from 1
     trained_on: Array  # a number of rows
     scores: Array
     predictions: Array
     constants: Array  # a column for each constant rule
 
-
-def schedule(
-    sample: Sample, seed: int, horizon: int, start: Any = None, step: Any = None, window: Any = None
-) -> Schedule:
-    """`start`, `step` and `window` count units; `start` may be a share of them instead."""
-    ranks, unit = _order(sample, generator(seed, _ORDER_STREAM))
-    times = np.unique(ranks)
-    start = FIRST_TRAINING_SHARE if start is None else start
-    if is_number(start) and 0 < start < 1:
-        start = int(np.ceil(round(start * len(times), 9)))
-    first = _count("start", start, f"{unit}s, or a share of them between 0 and 1")
-    if first >= len(times):
-        raise InputError(
-            f"Forward validation would first train on {first:,} of the {len(times):,} {unit}s, "
-            f"which leaves none to score. Use a smaller start, or more {unit}s."
-        )
-    if times[first] - horizon < times[0]:
-        raise InputError(
-            f"With horizon={horizon}, no outcome is known after the first {first:,} periods. "
-            "Use a later start, or a shorter horizon."
-        )
-    if step is None:
-        blocks = np.array_split(times[first:], STEPS_IN_TIME if unit == "period" else STEPS)
-        starts = np.array([block[0] for block in blocks if len(block)])
-    else:
-        starts = times[first :: _count("step", step, f"{unit}s")]
-    window = None if window is None else _count("window", window, f"{unit}s")
-    return Schedule(ranks, unit, starts, horizon, window)
+    def scored(self, sample: Sample) -> Sample:
+        """The walked sample's rows, one for each entry, marked so that errors allow for repeats."""
+        taken = sample.take(self.positions)
+        if not self.ordering.any():
+            return taken
+        return replace(taken, orderings=self.ordering, cases=self.positions)
 
 
-def walk(spec: Spec, rows: Rows, sample: Sample, plan: Schedule, execution: Execution) -> Walk:
-    """Run every step of the plan. `sample` holds the same rows, encoded in any way."""
+def times_of(study: Study, positions: Array) -> pd.Series | None:
+    """The time column of some of the fit's rows, if it has one."""
+    name = study.schema.time
+    return None if name is None else study.rows.frame[name].iloc[positions]
+
+
+def walk(study: Study, positions: Array, sample: Sample, plans: Sequence[Schedule]) -> Walk:
+    """Relearn the fit at each step of each plan.
+
+    The plans order the fit's rows at `positions`. `sample` holds those rows, encoded in any way.
+    """
+    spec, rows = study.spec.take(positions), study.rows.take(positions)
+    count = sum(len(plan.starts) for plan in plans)
     results = parallel_map(
         _run_step,
         (
-            (number, _restricted(spec, past), rows.take(past), rows.take(ahead))
-            for number, (past, ahead) in enumerate(plan, start=1)
+            (step, _step_spec(spec, past, plan.number), rows.take(past), rows.take(ahead))
+            for plan in plans
+            for step, (past, ahead) in enumerate(plan, start=1)
         ),
-        count=len(plan.starts),
-        execution=execution,
-        workers=spec.estimator.workers(sample),
+        count=count,
+        execution=study.execution,
+        workers=_workers(study, sample, plans),
         label="Validating",
     )
-    found: list[Walk] = []
-    positions = []
-    for (scores, predictions), (past, ahead) in zip(results, plan, strict=True):
+    steps = iter(list(results))
+    walks = [_assemble(spec, sample, plan, list(islice(steps, len(plan.starts)))) for plan in plans]
+    return _joined(walks)
+
+
+def _assemble(spec: Spec, sample: Sample, plan: Schedule, steps: list[tuple[Array, Array]]) -> Walk:
+    blocks: list[Walk] = []
+    for (scores, predictions), (past, ahead) in zip(steps, plan, strict=True):
         constants = constant_predictions(spec.target, sample.y[past], sample.weights[past])
         each = np.ones(len(ahead), dtype=int)
-        numbers = each * (len(found) + 1), each * len(past)
-        found.append(Walk(*numbers, scores, predictions, np.outer(each, constants)))
-        positions.append(ahead)
-    order = np.argsort(np.concatenate(positions))
-    return Walk(*(np.concatenate(column)[order] for column in zip(*found, strict=True)))
+        numbers = each * plan.number, each * (len(blocks) + 1), each * len(past)
+        blocks.append(Walk(ahead, *numbers, scores, predictions, np.outer(each, constants)))
+    joined = _joined(blocks)
+    order = np.argsort(joined.positions)
+    return Walk(*(column[order] for column in joined))
+
+
+def _joined(walks: Sequence[Walk]) -> Walk:
+    return Walk(*(np.concatenate(column) for column in zip(*walks, strict=True)))
+
+
+def _workers(study: Study, sample: Sample, plans: Sequence[Schedule]) -> Workers:
+    """Steps too small to gain from threads still gain from processes, if there are many."""
+    workers = study.spec.estimator.workers(sample)
+    work = len(sample) * sum(len(plan.starts) for plan in plans)
+    is_long = len(plans) > 1 and study.tuning is not None and work >= _WORK_FOR_PROCESSES
+    return "processes" if workers == "none" and is_long else workers
 
 
 def _run_step(task: tuple[int, Spec, Rows, Rows]) -> tuple[Array, Array]:
@@ -137,36 +117,14 @@ def _run_step(task: tuple[int, Spec, Rows, Rows]) -> tuple[Array, Array]:
     return scores, spec.target.predict(scores, sample)
 
 
-def _restricted(spec: Spec, past: Array) -> Spec:
-    """The user's folds tune a step if one of their splits lies within it, and ours otherwise."""
+def _step_spec(spec: Spec, past: Array, ordering: int) -> Spec:
+    """The recipe for one step. Each later ordering has a seed of its own, to average that out too.
+
+    The user's folds tune a step if one of their splits lies within it, and ours otherwise.
+    """
     spec = spec.take(past)
+    if ordering:
+        spec = replace(spec, seed=int(generator(spec.seed, _SEED_STREAM, ordering).integers(2**31)))
     if spec.folds is None or ((spec.folds == TRAIN).any(0) & (spec.folds == TEST).any(0)).any():
         return spec
     return replace(spec, folds=None, fold_names=())
-
-
-def _order(sample: Sample, rng: np.random.Generator) -> tuple[Array, str]:
-    """It never depends on an outcome: stratifying would make later rows predictable."""
-    if sample.periods is not None:
-        return sample.periods, "period"
-    if sample.clusters is not None:
-        return _shuffled(sample.clusters, rng), "cluster"
-    if sample.folds is None:
-        return rng.permutation(len(sample)), "row"
-    # The user's folds may keep groups together, or look only backward: keep their blocks whole.
-    tested = sample.folds == TEST
-    first_test = np.where(tested.any(axis=1), tested.argmax(axis=1), -1)
-    if tested.any(axis=1).all():
-        return _shuffled(first_test, rng), "fold"
-    return np.unique(first_test, return_inverse=True)[1], "fold"
-
-
-def _shuffled(codes: Array, rng: np.random.Generator) -> Array:
-    names, unit = np.unique(codes, return_inverse=True)
-    return rng.permutation(len(names))[unit]
-
-
-def _count(name: str, value: Any, what: str) -> int:
-    if not (is_number(value) and value >= 1 and float(value).is_integer()):
-        raise InputError(f"{name} must be a whole number of {what}; got {value!r:.60}.")
-    return int(min(value, np.iinfo(np.int32).max))

@@ -12,7 +12,7 @@ from musvmstat.core.parallel import generator
 from musvmstat.core.sample import losses
 from musvmstat.inference import betting
 from musvmstat.inference.arguments import Pair
-from musvmstat.inference.sampling import units
+from musvmstat.inference.sampling import count_rows, units
 from musvmstat.inference.scored import Scored
 
 FEW_DISAGREEMENTS = 30
@@ -38,7 +38,7 @@ def difference(rule: Scored, other: Scored, tail: float) -> Interval:
     """The paired difference in mean utility. Each end errs with probability `tail`."""
     mean, se, half = _student(rule.payoffs - other.payoffs, rule, tail)
     differ = disagreements(rule, other)
-    if rule.is_decision and differ.sum() < FEW_DISAGREEMENTS:
+    if rule.is_decision and count_rows(rule.sample, differ) < FEW_DISAGREEMENTS:
         # So few rows say little about their variance, but their stakes are known.
         half = np.max([half, _hoeffding(rule, differ, tail), _unseen(rule, tail)])
     elif not differ.any():

@@ -70,6 +70,10 @@ def common_sample(samples: Mapping[str, Sample]) -> Sample:
         sample,
         weights=next(iter(weights.values()), sample.weights),
         clusters=next(iter(clusters.values()), None),
+        second_clusters=next(
+            (s.second_clusters for s in samples.values() if s.second_clusters is not None), None
+        ),
+        has_units=any(s.has_units for s in samples.values()),
         periods=next(iter(periods.values()), None),
         folds=next((s.folds for s in samples.values() if s.folds is not None), None),
     )

@@ -3,21 +3,43 @@
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.averages import clusterings
 from musvmstat.core.sample import Sample
 
 
 def units(sample: Sample) -> Array:
-    """Each row's period, else cluster, else the row itself, numbered from 0."""
-    codes = sample.periods if sample.periods is not None else sample.clusters
-    return np.arange(len(sample)) if codes is None else np.unique(codes, return_inverse=True)[1]
+    """Each row's independent unit, numbered from 0. Of two clusterings, the coarser is taken."""
+    choices = clusterings(sample) or [cases(sample) if sample.periods is None else sample.periods]
+    return min((np.unique(codes, return_inverse=True)[1] for codes in choices), key=np.max)
+
+
+def unit_name(sample: Sample) -> str:
+    """What `units` numbers."""
+    if clusterings(sample):
+        return "cluster"
+    return "row" if sample.periods is None else "period"
+
+
+def cases(sample: Sample) -> Array:
+    """A code for each row of the data, which several orderings may each have scored."""
+    return np.arange(len(sample)) if sample.cases is None else sample.cases
+
+
+def count_rows(sample: Sample, where: Array | None = None) -> int:
+    """How many rows of the data there are. With `where`, how many of them meet it.
+
+    A row that meets it under some of the orderings that scored it counts in part.
+    """
+    _, case, times = np.unique(cases(sample), return_inverse=True, return_counts=True)
+    return len(times) if where is None else int(np.ceil(np.sum(1 / times[case[where]]) - 1e-6))
 
 
 def departures(sample: Sample) -> list[str]:
     """What the finite-sample theorems do not cover, in a sample without zero weights."""
-    clustered = sample.clusters is not None and len(np.unique(sample.clusters)) < len(sample)
+    given = [codes for codes in (sample.clusters, sample.second_clusters) if codes is not None]
     found = {
         "sampling weights": np.ptp(sample.weights) > 0,
-        "clusters": clustered,
+        "clusters": any(len(np.unique(codes)) < count_rows(sample) for codes in given),
         "time series": sample.periods is not None,
     }
     return [name for name, present in found.items() if present]

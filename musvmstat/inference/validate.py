@@ -8,6 +8,7 @@ import pandas as pd
 from musvmstat.core.errors import InputError
 from musvmstat.inference import arguments, caveats, forward
 from musvmstat.inference.assessment import Assessment, assess
+from musvmstat.inference.schedules import schedule
 from musvmstat.inference.scored import Scored, constant_rules
 from musvmstat.training.study import Study
 
@@ -42,11 +43,11 @@ def _run(
 ) -> tuple[Assessment, pd.DataFrame]:
     level = arguments.probability("level", level, 0.95)
     counted = np.flatnonzero(study.sample.weights)
-    spec, rows = study.spec.take(counted), study.rows.take(counted)
-    sample = study.sample.take(counted)
-    plan = forward.schedule(sample, spec.seed, spec.horizon, start, step, window)
-    walk = forward.walk(spec, rows, sample, plan, study.execution)
-    rule = Scored(spec.target, sample.take(plan.scored), walk.predictions)
+    spec, rows, sample = study.spec, study.rows.take(counted), study.sample.take(counted)
+    times = forward.times_of(study, counted)
+    plan = schedule(sample, spec.seed, spec.horizon, start, step, window, times)
+    walk = forward.walk(study, counted, sample, [plan])
+    rule = Scored(spec.target, walk.scored(sample), walk.predictions)
     constants = constant_rules(spec.target, rule.sample, walk.constants)
     columns = {"step": walk.step, "n_train": walk.trained_on}
     if study.is_decision:

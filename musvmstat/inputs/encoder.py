@@ -122,6 +122,7 @@ class Encoder:
             cells=rows.cells,
             second_clusters=rows.second_clusters,
             groups=self.groups,
+            has_units=self.schema.unit is not None,
         )
 
     @cached_property

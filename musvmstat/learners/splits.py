@@ -35,6 +35,9 @@ class Splitter:
             drawn = part.folds
         elif part.periods is not None:
             drawn = self._backward(part.periods)
+            if part.has_units and not (drawn == TRAIN).any():
+                # A panel too short to look backward in is split by its clusters.
+                drawn = roles_from_labels(self._deal(part, generator(seed, _FOLD_STREAM)))
         else:
             drawn = roles_from_labels(self._deal(part, generator(seed, _FOLD_STREAM)))
         drawn = drawn[:, (drawn == TRAIN).any(axis=0) & (drawn == TEST).any(axis=0)]
