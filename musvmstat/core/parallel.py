@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ Result = TypeVar("Result")
 Workers = Literal["none", "threads", "processes"]
 
 _PROGRESS_DELAY_SECONDS = 1.5
+_BATCH_PER_WORKER = 4
 _inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
@@ -89,7 +91,11 @@ def _results(
         yield from (_run(function, task, None) for task in tasks)
         return
     from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
 
+    if not get_active_backend()[0].supports_return_generator:
+        yield from _in_batches(function, iter(tasks), n_jobs)
+        return
     shares_memory = workers == "threads" and not configured
     abandoned = threading.Event()
     calls = (
@@ -103,6 +109,26 @@ def _results(
         yield from Parallel(n_jobs, prefer=prefer, return_as="generator", batch_size=1)(calls)
     finally:
         abandoned.set()
+
+
+def _in_batches(
+    function: Callable[[Task], Result], tasks: Iterator[Task], n_jobs: int
+) -> Iterator[Result]:
+    """For a backend such as "multiprocessing", which returns only lists and pickles no lambda."""
+    from cloudpickle import dumps, loads
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    size = _BATCH_PER_WORKER * effective_n_jobs(n_jobs)
+    with Parallel(n_jobs, batch_size=1) as parallel:
+        while batch := list(islice(tasks, size)):
+            calls = (delayed(_run_pickled)(dumps((function, task))) for task in batch)
+            yield from map(loads, parallel(calls))
+
+
+def _run_pickled(call: bytes) -> bytes:
+    from cloudpickle import dumps, loads
+
+    return dumps(_run_elsewhere(*loads(call)))
 
 
 def _backend_is_configured() -> bool:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +36,15 @@ def test_the_result_does_not_depend_on_the_number_of_workers():
     assert one.duality_gap <= 1e-8
     pd.testing.assert_frame_equal(one.cv.table, two.cv.table, check_exact=True)
     assert one.predict(type="score").equals(two.predict(type="score"))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_multiprocessing_backend_gives_the_same_result_even_with_a_lambda():
+    options = {"kernel": lambda A, B: (1 + A @ B.T) ** 2, "mu": [1, 0.01], "cv": 10}
+    alone = fit_to(2, 100, n_jobs=1, **options)
+    with joblib.parallel_config(backend="multiprocessing"):
+        shared = fit_to(2, 100, n_jobs=2, **options)
+    pd.testing.assert_frame_equal(alone.cv.table, shared.cv.table, check_exact=True)
 
 
 def test_a_linear_fit_never_imports_numba():

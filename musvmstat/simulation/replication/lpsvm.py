@@ -7,7 +7,6 @@ only to rebuild those rows: `svm(penalty="l1")` solves the program exactly.
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from musvmstat.core.arrays import Array
@@ -16,6 +15,7 @@ from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
 from musvmstat.estimators.grids import paper_mu
 from musvmstat.learners.splits import Splitter, pairs
+from musvmstat.solvers.compilation import compile_cached
 
 # The routine's defaults.
 _EPSILON, _ALPHA, _DELTA, _TOLERANCE, _STEPS = 1e-3, 100.0, 1e-3, 1e-5, 1000
@@ -45,7 +45,7 @@ def _features(sample: Sample, order: int) -> Array:
     return np.column_stack([monomials(sample.X, order), np.ones(len(sample))])
 
 
-@numba.njit(cache=True)
+@compile_cached
 def newton(G: Array, nu: float) -> tuple[Array, bool]:
     """Coefficients, and whether they converged. G has a row for each feature times y, and then y.
 

@@ -16,56 +16,58 @@ from musvmstat.solvers.kernel.compiled import (
     compiled,
     index_of,
     key,
+    subroutine,
     subtract_product,
 )
+from musvmstat.solvers.kernel.primitives import Pointer, larger, row_of, smaller, start_of
 
 FLOAT_ROWS, INTEGER_ROWS = 6, 3  # of the work arrays
 _WORTH_ENTERING = 0.3  # of the worst violation
 
 
-@compiled
+@subroutine
 def _append(
-    Q: Array, z: Array, shift: float, R: Array, free: Array, m: int, j: int, column: Array
+    Q: Array, z: Pointer, shift: float, R: Array, free: Pointer, m: int, j: int, column: Pointer
 ) -> None:
     """Make row j the m-th free row, leaving R's new column in `column` too."""
-    q = Q[j]
+    q = row_of(Q, j)
     for k in range(m):
         column[k] = q[free[k]] + z[j] * z[free[k]] + shift
     solve_transposed(R, m, column)
     square = 0.0
     for k in range(m):
-        R[k, m] = column[k]
+        row_of(R, k)[m] = column[k]
         square += column[k] * column[k]
     diagonal = q[j] + z[j] * z[j] + shift
-    R[m, m] = pivot(diagonal - square, diagonal)
+    row_of(R, m)[m] = column[m] = pivot(diagonal - square, diagonal)
     free[m] = j
 
 
-@compiled
-def _remove(R: Array, free: Array, m: int, k: int, y: Array, w: Array, spare: Array) -> None:
+@subroutine
+def _remove(
+    R: Array, free: Pointer, m: int, k: int, y: Pointer, w: Pointer, spare: Pointer
+) -> None:
     delete_column(R, m, k, y, w, spare)
     for i in range(k, m - 1):
         free[i] = free[i + 1]
 
 
-@compiled
+@subroutine
 def _violation(excess: float, a: float, lo: float, hi: float) -> float:
-    return max(excess if a < hi else 0.0, -excess if a > lo else 0.0)
+    return larger(excess if a < hi else 0.0, -excess if a > lo else 0.0)
 
 
-@compiled
+@subroutine
 def _price(
-    h: Array, level: float, a: Array, lo: Array, hi: Array, is_free: Array, keys: Array
-) -> None:
-    """Put in `keys` the worst violator in each of as many stretches of rows."""
-    n, count = len(h), len(keys)
+    h: Pointer, level: float, a: Pointer, lo: Pointer, hi: Pointer, is_free: Pointer, n: int,
+    keys: Pointer, count: int,
+) -> None:  # fmt: skip
+    """Put in `keys` the worst violator in each of `count` stretches of the n rows."""
     for k in range(count):
-        start, stop = k * n // count, (k + 1) * n // count
-        h_, a_, lo_, hi_ = h[start:stop], a[start:stop], lo[start:stop], hi[start:stop]
-        skip, best = is_free[start:stop], NO_KEY
-        for j in range(len(h_)):
-            violation = _violation(h_[j] - level, a_[j], lo_[j], hi_[j])
-            best = max(best, key(0.0 if skip[j] else violation, start + j))
+        best = NO_KEY
+        for j in range(k * n // count, (k + 1) * n // count):
+            violation = _violation(h[j] - level, a[j], lo[j], hi[j])
+            best = larger(best, key(0.0 if is_free[j] else violation, j))
         keys[k] = best
 
 
@@ -91,15 +93,11 @@ def active_set(
     Returns whether no violation exceeds `tolerance`, the number of free rows, and the work done.
     """
     n = len(a)
-    y, w, step, column, before, moved = (
-        floats[0],
-        floats[1],
-        floats[2],
-        floats[3],
-        floats[4],
-        floats[5],
-    )
-    is_free, touched, keys = integers[0], integers[1], integers[2]
+    z, lo, hi = start_of(z), start_of(lo), start_of(hi)
+    a, h, free = start_of(a), start_of(h), start_of(free)
+    y, w, step = row_of(floats, 0), row_of(floats, 1), row_of(floats, 2)
+    column, before, moved = row_of(floats, 3), row_of(floats, 4), row_of(floats, 5)
+    is_free, touched, keys = row_of(integers, 0), row_of(integers, 1), row_of(integers, 2)
     work = 0.0
 
     # Another method may have moved a since the factor was last used.
@@ -156,7 +154,7 @@ def active_set(
                         length, blocker = room / step[k], k
                 for k in range(m):
                     i = free[k]
-                    a[i] = min(max(a[i] + length * step[k], lo[i]), hi[i])
+                    a[i] = smaller(larger(a[i] + length * step[k], lo[i]), hi[i])
                     y[k] *= 1.0 - length
                 work += m * m + 500
                 if blocker == m:
@@ -174,16 +172,16 @@ def active_set(
                     best = k
             if (
                 candidates == 0
-                or keys[best] < key(max(tolerance, _WORTH_ENTERING * worst), 0)
+                or keys[best] < key(larger(tolerance, _WORTH_ENTERING * worst), 0)
                 or work > CHUNK
             ):
                 break
             j, keys[best] = index_of(keys[best]), NO_KEY
-            q, excess = Q[j], h[j] - level
+            q, excess = row_of(Q, j), h[j] - level
             for k in range(n_touched):
                 i = touched[k]
                 excess -= (q[i] + z[j] * z[i]) * (a[i] - before[k])
-            stationary = _violation(excess, a[j], lo[j], hi[j]) <= max(
+            stationary = _violation(excess, a[j], lo[j], hi[j]) <= larger(
                 tolerance, _WORTH_ENTERING * worst
             )
             if not stationary:
@@ -192,7 +190,7 @@ def active_set(
                 for k in range(m):
                     wy += column[k] * y[k]
                     ww += column[k] * w[k]
-                y[m], w[m] = (excess - wy) / R[m, m], (1.0 - ww) / R[m, m]
+                y[m], w[m] = (excess - wy) / column[m], (1.0 - ww) / column[m]
                 touched[n_touched], before[n_touched], is_free[j] = j, a[j], 1
                 n_touched += 1
                 m += 1
@@ -201,11 +199,11 @@ def active_set(
             moved[k] = a[touched[k]] - before[k]
         subtract_product(Q, z, touched, moved, n_touched, h)
         work += n * (n_touched + 4)
-        candidates = min(4 + m // 4, n, len(R) - m if len(R) < n else n)
-        _price(h, level, a, lo, hi, is_free, keys[:candidates])
+        candidates = smaller(smaller(4 + m // 4, n), len(R) - m if len(R) < n else n)
+        _price(h, level, a, lo, hi, is_free, n, keys, candidates)
         top = NO_KEY
         for k in range(candidates):
-            top = max(top, keys[k])
+            top = larger(top, keys[k])
         j = index_of(top)
         worst = 0.0 if is_free[j] else _violation(h[j] - level, a[j], lo[j], hi[j])
         if work > CHUNK or m > most_free:

@@ -6,6 +6,7 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.solvers.kernel.compiled import compiled
+from musvmstat.solvers.kernel.primitives import larger, row_of, smaller, start_of
 
 _LOG2_E = 1 / math.log(2)
 _LOG_2 = math.log(2)
@@ -16,8 +17,9 @@ _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 @compiled
 def exponentiate(values: Array) -> None:
     """Replace exponents, which are at most 0 but for rounding, by their exponentials."""
-    for j in range(len(values)):
-        t = min(max(-values[j], 0.0), _NEGLIGIBLE)
+    n, values = len(values), start_of(values)
+    for j in range(n):
+        t = smaller(larger(-values[j], 0.0), _NEGLIGIBLE)
         halvings = np.int64(t * _LOG2_E + 0.5)
         u, series = halvings * _LOG_2 - t, 0.0
         for coefficient in _TAYLOR:
@@ -27,14 +29,14 @@ def exponentiate(values: Array) -> None:
 
 
 @compiled
-def fill_gaussian(A: Array, B_columns: Array, tau: float, out: Array) -> None:
-    """out[i, j] = exp(-tau |A[i] - B[j]|^2), where `B_columns` is B transposed."""
+def fill_exponents(A: Array, B_columns: Array, tau: float, out: Array) -> None:
+    """out[i, j] = -tau |A[i] - B[j]|^2, where `B_columns` is B transposed."""
+    n = out.shape[1]
     for i in range(len(A)):
-        row = out[i]
-        for j in range(len(row)):
+        point, row = row_of(A, i), row_of(out, i)
+        for j in range(n):
             row[j] = 0.0
         for k in range(len(B_columns)):
-            b, x = B_columns[k], A[i, k]
-            for j in range(len(row)):
+            b, x = row_of(B_columns, k), point[k]
+            for j in range(n):
                 row[j] -= tau * ((b[j] - x) * (b[j] - x))
-        exponentiate(row)

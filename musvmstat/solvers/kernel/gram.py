@@ -10,7 +10,7 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.kernels import Gaussian, Kernel
 from musvmstat.core.parallel import stop_if_abandoned
-from musvmstat.solvers.kernel.gaussian import exponentiate, fill_gaussian
+from musvmstat.solvers.kernel.gaussian import exponentiate, fill_exponents
 from musvmstat.solvers.problem import Intercept
 
 _BLOCK_CELLS = 2**18  # stays in the processor's cache
@@ -53,7 +53,8 @@ class Gram:
         if self.factored:
             exponentiate(np.matmul(self.left[rows], columns, out=out).ravel())
         elif isinstance(self.kernel, Gaussian):
-            fill_gaussian(self.left[rows], columns, float(self.kernel.tau), out)
+            fill_exponents(self.left[rows], columns, float(self.kernel.tau), out)
+            exponentiate(out.ravel())
         else:
             out[:] = self.kernel(self.left[rows], columns.T)
         if last_column == self.n:
