@@ -14,7 +14,10 @@ from musvmstat.core.files import write_atomically
 
 METHODS = ("musvm", "logit", "max_utility", "svm", "quantile_svm")
 _PAYOFFS = ("true_positive", "false_positive", "false_negative", "true_negative")
-_READING = ("sep", "decimal", "encoding", "sheet", "dayfirst", "missing", "text", "skip")
+_READING = (
+    *("sep", "decimal", "encoding", "sheet", "dayfirst"),
+    *("missing", "text", "skip", "nrows", "drop"),
+)
 _NOT_FOR_THE_METHOD = {
     *("run", "file", "formula", "method", "report", "save", "cutoff", "stake", "actions"),
     *_PAYOFFS,
@@ -67,21 +70,17 @@ def predict(given: Namespace) -> None:
 
     from musvmstat.cli.spreadsheet import to_csv
     from musvmstat.expressions.binding import no_such_column
+    from musvmstat.inputs.files import read_for_fit
     from musvmstat.storage.archive import load
     from musvmstat.views import predictions
 
     _check_outputs([given.model, given.file], [given.output])
     study = load(given.model)
     ids, schema = given.id or [], study.schema
-    # A code such as 1.10 must not turn into a number because the file has no other.
-    codes = [name for name in ids if name not in schema.types] + [
-        name
-        for name in schema.captured.columns
-        if name in schema.predictors and any(type(x) is str for x in schema.types[name].levels)
-    ]
     options = _set(given, _READING)
-    options["text"] = [*(given.text or ()), *codes]
-    data = musvmstat.read_data(given.file, **options)
+    # An identifier such as 1.10 must be copied as it is written.
+    options["text"] = [*(given.text or ()), *(name for name in ids if name not in schema.types)]
+    data = read_for_fit(given.file, schema.types, **options)
     if absent := [name for name in ids if name not in data]:
         raise no_such_column(absent[0], list(data))
     types = given.type or (["action", "label", "score"] if study.is_decision else ["score"])

@@ -74,7 +74,7 @@ def _with_payoffs_attached(arguments: Sequence[str]) -> list[str]:
 
 def _fit_arguments(parser: _Parser) -> None:
     parser.usage = "%(prog)s FILE FORMULA [options]"
-    parser.add_argument("file", metavar="FILE", help="a CSV, TSV, Stata, Excel or Parquet file")
+    parser.add_argument("file", metavar="FILE", help="CSV, Excel, Stata, SPSS, SAS, R or Parquet")
     parser.add_argument("formula", metavar="FORMULA", help='as in R: "y ~ x + log(z)"')
     add = parser.add_argument_group(
         "payoffs",
@@ -167,11 +167,17 @@ def _read_arguments(parser: _Parser) -> None:
     add("--sep", type=lambda sep: sep.replace(r"\t", "\t"), help=r"the separator; \t is a tab")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1250")
-    add("--sheet", metavar="NAME", help="the Excel sheet")
+    add("--sheet", metavar="NAME", help="the Excel sheet, or the data frame of an .rda file")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is 1 February")
     add("--missing", action="append", metavar="CELL", help="means a missing value; repeatable")
     add("--text", type=_listed(str), action="extend", metavar="COLUMNS", help="keep as text")
     add("--skip", type=int, metavar="N", help="lines above the column names")
+    add("--nrows", type=int, metavar="N", help="rows after which the table ends")
+    add("--drop", type=_lines, action="extend", metavar="LINES", help="to leave out, or 'none'")
+
+
+def _lines(text: str) -> list[int]:
+    return [] if text in ("none", "") else _listed(int)(text)
 
 
 def _listed(convert: Callable[[str], Any]) -> Callable[[str], list[Any]]:

@@ -12,8 +12,15 @@ _BUNDLED = Path(__file__).with_name("bundled")
 
 
 def names() -> list[str]:
-    """The names of the bundled data sets.
+    """List the bundled data sets.
 
+    Returns
+    -------
+    list of str
+        The names that `load` and `describe` take.
+
+    Examples
+    --------
     >>> names()
     ['bank_marketing', 'german_credit', 'us_macro']
     """
@@ -21,8 +28,20 @@ def names() -> list[str]:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A bundled data set, as a fresh frame. `describe(name)` explains its columns and caveats.
+    """Load a bundled data set. `describe` explains its columns and caveats.
 
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A fresh frame, with labels as Categoricals.
+
+    Examples
+    --------
     >>> loans = load("german_credit")
     >>> len(loans), int(loans["repaid"].sum())
     (1000, 700)
@@ -34,8 +53,20 @@ def load(name: str) -> pd.DataFrame:
 
 
 def describe(name: str) -> str:
-    """A data set's columns, caveats, source and licence.
+    """Describe a bundled data set.
 
+    Parameters
+    ----------
+    name : str
+        One of `names()`.
+
+    Returns
+    -------
+    str
+        Its columns, caveats, source and licence.
+
+    Examples
+    --------
     >>> print(describe("us_macro"))
     US macroeconomic series...
     """

@@ -64,7 +64,8 @@ def compare_studies(
     elif any(argument is not None for argument in (start, step, window)):
         raise InputError("start, step and window shape forward validation; drop them or newdata.")
     else:
-        scored, method, notes = _on_new_rows(studies, load_frame(newdata))
+        types = {k: v for study in studies.values() for k, v in study.schema.types.items()}
+        scored, method, notes = _on_new_rows(studies, load_frame(newdata, types))
     rules = dict(zip(names, scored, strict=True))
     table = pd.DataFrame([_row(rule, rules[baseline], level) for rule in scored], index=names)
     return Compared(

@@ -151,7 +151,9 @@ class Study:
         """The complete rows of a frame or a file, and their arrays. None is the training data."""
         if data is None:
             return self.rows, self.sample
-        rows = self.schema.read(load_frame(data), outcome=outcome, weights=weights)
+        rows = self.schema.read(
+            load_frame(data, self.schema.types), outcome=outcome, weights=weights
+        )
         if outcome and not len(rows):
             raise InputError("The new data has no complete row to score.")
         return rows, self.model.encoder.encode(rows)
@@ -220,10 +222,10 @@ def _without_anchor(rule: Rule) -> Rule:
     return rule.index if isinstance(rule, Threshold) else rule
 
 
-def load_frame(data: Any) -> Any:
-    """A pandas frame, from a frame, a dict of columns or a file's path."""
+def load_frame(data: Any, types: Any = None) -> Any:
+    """A pandas frame, from a frame, a dict, or a path that is read with a fit's `types`."""
     if isinstance(data, str | os.PathLike):
-        from musvmstat.inputs.files import read_data
+        from musvmstat.inputs.files import read_for_fit
 
-        return read_data(data)
+        return read_for_fit(data, types or {})
     return as_frame(data)

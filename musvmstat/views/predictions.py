@@ -52,7 +52,7 @@ def pred_table(study: Study, newdata: Any) -> pd.DataFrame:
 
 def augment(study: Study, newdata: Any) -> pd.DataFrame:
     """The rows with broom's dotted columns. New data need not hold the outcome."""
-    frame = study.rows.frame if newdata is None else load_frame(newdata)
+    frame = study.rows.frame if newdata is None else load_frame(newdata, study.schema.types)
     rows, sample = study.read(None if newdata is None else frame, outcome=False)
     scores, target = _scores(study, sample), study.model.target
     added = {".fitted": scores}

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
+from musvmstat import logit
 from musvmstat.core.errors import InputError, MusvmWarning
 from musvmstat.inputs.files import read_data, sources
 
@@ -238,7 +239,7 @@ def test_parquet_shows_a_named_index_as_a_column(tmp_path):
     assert_frame_equal(read_data(tmp_path / "loans.parquet"), EXPECTED)
 
 
-@pytest.mark.parametrize("suffix", [".dta", ".xlsx", ".parquet", ".csv.gz"])
+@pytest.mark.parametrize("suffix", [".dta", ".xlsx", ".xls", ".sav", ".rds", ".parquet", ".csv.gz"])
 def test_absent_and_damaged_files(read, tmp_path, suffix):
     with pytest.raises(InputError, match="No such file"):
         read_data(tmp_path / f"absent{suffix}")
@@ -249,7 +250,10 @@ def test_absent_and_damaged_files(read, tmp_path, suffix):
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("a.xls", {}, "not supported"),
+        ("a.ods", {}, "not supported"),
+        ("a.csv", {"nrows": 0}, "got 0"),
+        ("a.csv", {"drop": "2"}, "line numbers"),
+        ("a.dta", {"drop": 2}, "drop= does not apply"),
         ("a.csv", {"sheet": "One"}, "sheet= does not apply"),
         ("a.dta", {"sep": ";"}, "sep= does not apply"),
         ("a.csv", {"sep": ";;"}, "one character; got ';;'"),
@@ -281,3 +285,54 @@ def test_the_table_that_r_writes_with_row_numbers(read):
 def test_a_stata_float_is_the_number_that_was_typed(tmp_path):
     pd.DataFrame({"f": np.float32([0.1, 0.2, np.nan])}).to_stata(tmp_path / "f.dta")
     np.testing.assert_array_equal(read_data(tmp_path / "f.dta")["f"], [0.1, 0.2, np.nan])
+
+
+@pytest.mark.parametrize("mark", ["..", ":", "...", "\u2026"])
+def test_dots_and_colons_are_missing_whatever_their_share(read, mark):
+    frame = read(f"x,y,z\n{mark},{mark},a\n{mark},{mark},b\n3.5,{mark},{mark}\n{mark},{mark},c\n")
+    np.testing.assert_array_equal(frame["x"], [np.nan, np.nan, 3.5, np.nan])
+    assert frame["y"].isna().all()
+    assert frame["z"][2] == mark
+
+
+@pytest.mark.parametrize("mark", ["-", "n.a.", "(D)", "?"])
+def test_any_other_frequent_marker_names_missing(read, mark):
+    content = f"x,y\n{mark},1\n{mark},0\n3.5,1\n{mark},1\n"
+    with pytest.warns(MusvmWarning, match="'x'.*row 2 and 2 more.*missing="):
+        read(content)
+    assert read(content, missing=mark)["x"].sum() == 3.5
+
+
+@pytest.mark.parametrize("codes", [-99, "-99", ["-99.0"], [-99.0, "x"], np.array([-99])])
+def test_codes_match_by_value(read, codes):
+    frame = read("x;y\n-99,00;-99\n1,5;2\n-99;3\n", missing=codes)
+    assert frame.isna().to_dict("list") == {"x": [True, False, True], "y": [True, False, False]}
+
+
+def test_an_encoding_with_a_signature(read):
+    assert_frame_equal(read(CLEAN.encode("utf-8-sig"), encoding="utf-8-sig"), EXPECTED)
+
+
+def test_a_very_long_field(read):
+    assert len(read(f"x,note\n1,{'a' * 200_000}\n2,b\n")["note"][0]) == 200_000
+
+
+@pytest.mark.parametrize("name", ["data.csv", "data.mat", "data"])
+def test_a_binary_file_is_refused_as_such(read, name):
+    for content in (bytes(range(256)) * 8, b"SQLite format 3\0" + bytes(100)):
+        with pytest.raises(InputError, match="binary file"):
+            read(content, name)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_new_data_is_read_with_the_fits_knowledge(tmp_path, suffix):
+    rng = np.random.default_rng(0)
+    train = pd.DataFrame(
+        {"land": ["NA", "ZA", "total"] * 20, "code": ["007", "1.10"] * 30, "x": rng.normal(size=60)}
+    ).assign(y=rng.integers(2, size=60))
+    fit = logit("y ~ land + C(code) + x", train)
+    new, path = train.iloc[[3, 1, 5]].assign(x=[1, 2, 3]), tmp_path / f"new{suffix}"
+    (new.to_csv if suffix == ".csv" else new.to_excel)(path, index=False)
+    expected = fit.predict(new, type="score")
+    np.testing.assert_array_equal(fit.predict(path, type="score"), expected)
+    assert fit.augment(path)["code"].tolist() == ["1.10"] * 3

@@ -1,5 +1,5 @@
 """Data files, read as the tables that their authors meant."""
 
-from musvmstat.inputs.files.read import read_data
+from musvmstat.inputs.files.reading import read_data, read_for_fit
 
-__all__ = ["read_data"]
+__all__ = ["read_data", "read_for_fit"]

@@ -1,4 +1,4 @@
-"""Each file format, as rows of text or, where the format has types of its own, as a frame."""
+"""Text and Excel files, as numbered rows of cells."""
 
 import csv
 import gzip
@@ -14,50 +14,63 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
 from musvmstat.core.errors import InputError, MusvmWarning, warn
-from musvmstat.inputs.files.table import HEAD_ROWS, Row
+from musvmstat.expressions.columns import listing, plain_level
+from musvmstat.inputs.files.file_column import StoredNumber
+from musvmstat.inputs.files.layout import HEAD_ROWS, Grid
+from musvmstat.inputs.files.read_options import ReadOptions
+from musvmstat.inputs.files.table_body import Row
 
 MAX_TEXT_BYTES = 1_000_000_000
 
-# Ties go to the earlier one: commas also occur inside numbers and prose.
-_SEPARATORS = "\t;|,"
-_HEAD_CHARACTERS = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = "\t;|,"  # ties go to the earlier one: commas also occur inside numbers and prose
+_HEAD_BYTES = 1_000_000
+_SAVE_AS = "Save it as .csv, .xlsx, .dta or .parquet."
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+# A formula whose result is the empty text has t="str".
+_UNSAVED = re.compile(
+    rb'<c (?![^>]*t="str")[^>]*?\br="(\w+)"[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def text_rows(
-    file: Path, sep: str | None, encoding: str | None, skip: int | None
-) -> tuple[Iterator[Row], str]:
-    """The rows of a delimited file, and its separator."""
-    text = _text(file, encoding)
+def read_grid(file: Path, options: ReadOptions) -> Grid:
+    suffix, skip = file.suffix.lower(), options.skip or 0
+    if suffix in (".xlsb", ".ods", ".json", ".zip", ".pdf"):
+        raise InputError(f"{suffix} is not supported. {_SAVE_AS}")
+    if suffix in (".xlsx", ".xlsm", ".xls"):
+        options.check("decimal", "dayfirst", "skip", "drop", "sheet")
+        with library_errors("Excel"):
+            values, merged = (_xls if suffix == ".xls" else _xlsx)(file, options.sheet)
+        rows = _filled([[_cell(value) for value in row] for row in values], merged)
+        return Grid(enumerate(rows[skip:], skip + 1))
+    options.check("decimal", "dayfirst", "skip", "drop", "sep", "encoding")
+    text, sep = _text(file, options.encoding), options.sep
     if declared := re.match(r'"?sep=(.)"?\s*?[\r\n]', text):  # Excel's convention
         sep, skip = sep or declared[1], skip or 1
-    sep = sep or _separator(text[:_HEAD_CHARACTERS], skip or 0)
-    return _split(text, sep, skip or 0), sep
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
+    sep = sep or _separator(text[:_HEAD_BYTES], skip)
+    return Grid(_split(text, sep, skip), sep, is_quoted=bool(re.match(r'".*"[\r\n]+"', text)))
 
 
 def _text(file: Path, encoding: str | None) -> str:
     from charset_normalizer import from_bytes
 
     zipped = file.suffix.lower() == ".gz"
-    if not zipped:
-        _check_size(file.stat().st_size)
-    with _damage_reported("gzip"), gzip.open(file) if zipped else file.open("rb") as stream:
+    _check_size(file.stat().st_size)
+    with library_errors("gzip"), gzip.open(file) if zipped else file.open("rb") as stream:
         content = stream.read(MAX_TEXT_BYTES + 1)
     _check_size(len(content))
     # A sample of one byte turns off the guess by language, which a table of numbers misleads.
-    candidates = [encoding] if encoding else _ENCODINGS
-    decoded = from_bytes(content, cp_isolation=candidates, steps=1, chunk_size=1, threshold=1)
+    known = [re.sub(r"(?i)[-_]sig$", "", encoding)] if encoding else ["utf_8", "utf_16", "cp1252"]
+    decoded = from_bytes(content, cp_isolation=known, steps=1, chunk_size=1, threshold=1)
+    text = str(decoded.best()) if decoded else content.decode("latin-1")
+    head = text[:_HEAD_BYTES]
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", head)) > 1 + len(head) / 100:
+        raise InputError(f"it is a binary file. {_SAVE_AS} If it is text, name its encoding=.")
     if not decoded:
-        raise InputError(
-            f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            'Name its encoding, as in encoding="cp1250".'
-        )
-    return _as_typed(str(decoded.best()))
+        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
+        raise InputError(f'it is not text in {tried}. Name its encoding, as in encoding="cp1250".')
+    return _as_typed(text)
 
 
 def _as_typed(text: str) -> str:
@@ -67,25 +80,18 @@ def _as_typed(text: str) -> str:
 
 def _check_size(n_bytes: int) -> None:
     if n_bytes > MAX_TEXT_BYTES:
-        raise InputError(
-            f"it holds more than the limit of {MAX_TEXT_BYTES:,} bytes of text. Use Parquet."
-        )
+        raise InputError(f"its text is past the limit of {MAX_TEXT_BYTES:,} bytes. Use Parquet.")
 
 
 def _split(text: str, sep: str, skip: int) -> Iterator[Row]:
-    lines = islice(io.StringIO(text, newline=None), skip, None)
+    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text, newline=None))
     # Strict, or a quote that is never closed would swallow the rest of the file.
-    reader = csv.reader(
-        (line.rstrip(" \n") + "\n" for line in lines),
-        delimiter=sep,
-        skipinitialspace=True,
-        strict=True,
-    )
+    rows = csv.reader(islice(lines, skip, None), delimiter=sep, skipinitialspace=True, strict=True)
     line = skip + 1
     try:
-        for cells in reader:
+        for cells in rows:
             yield line, cells
-            line = skip + reader.line_num + 1
+            line = skip + rows.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"row {line} cannot be split at {sep!r} ({error}). Look for a stray quotation mark "
@@ -104,99 +110,97 @@ def _separator(head: str, skip: int) -> str:
         return max(widths.values(), default=0)
 
     best = max(_SEPARATORS, key=agreement)
+    if not agreement(best) and re.match(r'(".*[\r\n]+)?"[^"]*" "', head):  # as R writes
+        return " "
     if not agreement(best) and re.search(r"\d +-?[\d.]+(?!\S)", head):
-        raise InputError(
-            'spaces seem to separate its columns. If they do, set sep=" "; if it has only one '
-            'column, set sep=",".'
-        )
+        raise InputError('spaces seem to separate its columns. If so, set sep=" "; else sep=",".')
     return best
 
 
-def excel_rows(file: Path, sheet: str | None, decimal: str | None, skip: int) -> Iterator[Row]:
-    """The rows of a sheet, as text: a column often mixes numbers with numbers typed as text."""
+def _xlsx(file: Path, name: str | None) -> tuple[list[Any], list[Any]]:
+    """A sheet's values, and its merged ranges as xlrd gives them: rows, then columns, from 0."""
     from openpyxl import load_workbook
+    from openpyxl.utils import range_boundaries
 
-    def text(value: object) -> str:
-        if isinstance(value, float):
-            return repr(value).replace(".", decimal or ".")
-        return "" if value is None else _as_typed(str(value))
-
-    with _damage_reported("Excel"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="openpyxl")  # about styles that it drops
-        with zipfile.ZipFile(file) as archive:
-            _check_size(sum(member.file_size for member in archive.infolist()))
-        with closing(load_workbook(file, read_only=True, data_only=True)) as book:
-            rows = _sheet(book, sheet).iter_rows(min_row=skip + 1, values_only=True)
-            return enumerate([[text(value) for value in row] for row in rows], skip + 1)
-
-
-def _sheet(book: Any, name: str | None) -> Any:
-    def holds_table(sheet: Any) -> bool:
-        head = islice(sheet.values, HEAD_ROWS)
-        return sum(len(row) - row.count(None) > 1 for row in head) > 1
-
-    sheets = {sheet.title: sheet for sheet in book.worksheets}
-    for sheet in sheets.values():
-        sheet.reset_dimensions()  # some programs record too small a range
-    if name is not None:
-        if name not in sheets:
-            raise InputError(f"it has no sheet {name!r}. Set sheet= to one of {list(sheets)}.")
-        return sheets[name]
-    tables = [title for title, sheet in sheets.items() if holds_table(sheet)] or list(sheets)
-    if len(tables) > 1:
-        raise InputError(f"it has several sheets. Set sheet= to one of {tables}.")
-    return sheets[tables[0]]
+    with zipfile.ZipFile(file) as archive:
+        _check_size(sum(member.file_size for member in archive.infolist()))
+    with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs record too small a range
+        sheet = book[_sheet_name({sheet.title: sheet.values for sheet in book.worksheets}, name)]
+        with sheet._get_source() as source:  # openpyxl's quick mode tells neither of these
+            xml = source.read()
+        if unsaved := [cell.decode() for cell in _UNSAVED.findall(xml)]:
+            warn(
+                f"The formulas in cells {listing(unsaved)} have no saved value, so they are read "
+                "as missing. Open the file in a spreadsheet program, and save it."
+            )
+        ranges = (range_boundaries(cells.decode()) for cells in _MERGED.findall(xml))
+        return list(sheet.values), [(r - 1, r_end, c - 1, c_end) for c, r, c_end, r_end in ranges]
 
 
-def stata_frame(file: Path) -> pd.DataFrame:
-    with _damage_reported("Stata"), np.errstate(over="ignore"):
-        frame = pd.read_stata(file, convert_categoricals=False)
-        for name, labelled in _stata_labels(file, list(frame)).items():
-            if all(isinstance(level, str) for level in labelled.cat.categories):
-                frame[name] = labelled
-            elif named := [level for level in labelled.cat.categories if isinstance(level, str)]:
-                warn(
-                    f"Column {name!r} is read as numbers, since only some of its values have "
-                    f"labels: {named[:5]}. Recode those that mean a missing value."
-                )
-    for name in frame.select_dtypes("float32"):
-        # Through its shortest decimal form, so that 0.1 equals 0.1 here and in a text file.
-        frame[name] = pa.array(frame[name]).cast(pa.string()).cast(pa.float64()).to_pandas()
-    text = frame.select_dtypes(exclude=["number", "category", "datetime"])
-    return frame.assign(**text.mask(text == ""))
+def _xls(file: Path, name: str | None) -> tuple[list[Any], list[Any]]:
+    import xlrd
+
+    def value(cell: Any) -> Any:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            moment = xlrd.xldate_as_datetime(cell.value, book.datemode)
+            return moment.time() if cell.value < 1 else moment
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else plain_level(cell.value)
+
+    book = xlrd.open_workbook(file, formatting_info=True, logfile=io.StringIO())
+    sheets = {s.name: [list(map(value, row)) for row in s.get_rows()] for s in book.sheets()}
+    name = _sheet_name(sheets, name)
+    return sheets[name], book.sheet_by_name(name).merged_cells
 
 
-def _stata_labels(file: Path, names: list[str]) -> dict[str, pd.Series]:
-    """The labelled columns. pandas refuses all if one repeats a label, so halve to find it."""
-    try:
-        frame = pd.read_stata(file, columns=names, order_categoricals=False)
-    except ValueError:
-        if len(names) == 1:
-            warn(f"Column {names[0]!r} is read as numbers, since two of its values share a label.")
-            return {}
-        half = len(names) // 2
-        return _stata_labels(file, names[:half]) | _stata_labels(file, names[half:])
-    return dict(frame.select_dtypes("category").items())
+def _sheet_name(sheets: dict[str, Any], name: str | None) -> str:
+    def holds_table(rows: Any) -> bool:
+        return sum(sum(map(bool, map(_cell, row))) > 1 for row in islice(rows, HEAD_ROWS)) > 1
+
+    tables = [] if name else [title for title, rows in sheets.items() if holds_table(rows)]
+    return chosen(tables or list(sheets), name, "sheet")
 
 
-def parquet_frame(file: Path) -> pd.DataFrame:
-    from pyarrow.parquet import read_table
+def chosen(names: list[str], name: str | None, what: str) -> str:
+    """The sheet or data frame that `sheet=` names, or else the only one."""
+    if name in names or (name is None and len(names) == 1):
+        return name or names[0]
+    problem = f"several {what}s" if name is None else f"no {what} {name!r}"
+    raise InputError(f"it has {problem}. Set sheet= to one of {names}.")
 
-    file.stat()  # pyarrow's error for an absent file gives no reason
-    with _damage_reported("Parquet"):
-        frame = read_table(file).to_pandas(date_as_object=False)
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    return frame.reset_index(named) if named else frame
+
+def _cell(value: object) -> str:
+    if type(value) in (int, float):
+        return StoredNumber(value)
+    return "" if value is None else _as_typed(str(value))
+
+
+def _filled(rows: list[list[str]], merged: list[Any]) -> list[list[str]]:
+    """A merged cell fills its range, but a title or a note does not spread sideways."""
+    for top, bottom, left, right in sorted(merged):
+        if top < len(rows) and left < len(rows[top]):
+            near = (type(cell) for row in rows[max(top - 1, 0) : top + 1] for cell in row)
+            end = right if StoredNumber in near and sum(map(bool, rows[top])) > 1 else left + 1
+            for row in rows[top:bottom]:
+                row += [""] * (end - len(row))
+                row[left:end] = [rows[top][left]] * (end - left)
+    return rows
 
 
 @contextmanager
-def _damage_reported(kind: str) -> Iterator[None]:
-    """These libraries meet a damaged file with errors of almost any type."""
+def library_errors(kind: str) -> Iterator[None]:
+    """Report an absent library, or a damaged file, which raises errors of almost any type."""
     try:
-        yield
-    except (InputError, MusvmWarning, MemoryError):
-        raise
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl|rdata")  # about styles and classes
+            yield
+    except ImportError as error:
+        extra = 'pip install "musvmstat[formats]"'
+        raise InputError(f"this {kind} file needs {error.name}: {extra}.") from error
     except Exception as error:
-        if isinstance(error, OSError) and error.strerror:
+        if isinstance(error, InputError | MusvmWarning | MemoryError | PermissionError):
             raise
         raise InputError(f"it is damaged, or is not in {kind} format ({error}).") from error

@@ -4,6 +4,7 @@
 tell which, else the file's other columns; failing both, the user must say.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from musvmstat.core.errors import InputError
-from musvmstat.inputs.files.column import Column
+from musvmstat.inputs.files.file_column import Column
 
 _GROUPING = " '\u2019\u202f"
 _CURRENCY = "$€£¥"
@@ -20,15 +21,15 @@ _INTEGER = r"[+-]?\d+"
 _DECORATED = rf"[(+-]?[{_CURRENCY}]? ?-?\d[\d,]*(\.[\d,]+)?\pZ?[%){_CURRENCY}-]?"
 
 
-def _pattern(mark: str) -> str:
+def _valid(column: Column, mark: str) -> pa.ChunkedArray:
+    """Which cells are numbers, if this is the decimal mark."""
     grouped = rf"[1-9]\d{{0,2}}([{_OTHER_MARK[mark]}{_GROUPING}]\d{{3}})+"
-    return rf"[+-]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))"
+    number = rf"[+-]?(((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|(?i:inf|infinity))"
+    return pc.or_(column.matches(number), column.stored)
 
 
-def as_numbers(
-    columns: list[Column], decimal: str | None, continental: bool
-) -> dict[str, pd.Series]:
-    """Those columns that are mostly numbers. In a `continental` file, a point may group digits."""
+def as_numbers(columns: list[Column], decimal: str | None, sep: str | None) -> dict[str, pd.Series]:
+    """Those columns that are mostly numbers. Between semicolons, a point may group digits."""
     typed, marked, proven = {}, [], set()
     for column in columns:
         if decimal != "," and (plain := _plain_decimals(column)) is not None:
@@ -38,20 +39,24 @@ def as_numbers(
         if column.count_of(_INTEGER) == column.count:
             typed[column.name] = _integers(column)
             continue
-        column = _undecorated(column)
-        counts = {mark: column.count_of(_pattern(mark)) for mark in _OTHER_MARK}
+        column = undecorated(column)
+        counts = {mark: pc.sum(_valid(column, mark)).as_py() for mark in _OTHER_MARK}
         most = max(counts.values())
+        marks = [mark for mark in counts if counts[mark] == most]
         if 2 * most > column.count or 2 * column.count_of(_DECORATED) > column.count:
-            marked.append((column, [mark for mark in counts if counts[mark] == most]))
+            marked.append((column, marks))
+        elif most:  # a few words, however often they occur, may stand for missing numbers
+            strays = pc.invert(_valid(column, marks[0]))
+            words = len(column.cells.filter(strays).unique())
+            if words <= pc.count_distinct(column.cells).as_py() // 2:
+                column.warn_of_strays(strays, "number")
     proven |= {marks[0] for _, marks in marked if len(marks) == 1}
-    if continental and proven == {"."}:  # a code such as 47.11 has a point there too
+    if sep == ";" and proven == {"."}:  # a code such as 47.11 has a point there too
         proven = set()
     for column, marks in marked:
         if decimal is None and len(marks) > 1:
             marks = (
-                list(proven)
-                if len(proven) == 1
-                else [_presumed(column, continental or bool(proven))]
+                [*proven] if len(proven) == 1 else [_presumed(column, sep == ";" or any(proven))]
             )
         typed[column.name] = _decimals(column, decimal or marks[0])
     return typed
@@ -59,13 +64,10 @@ def as_numbers(
 
 def _plain_decimals(column: Column) -> pd.Series | None:
     """The usual case, many times faster: the first cells prove the point, and all cells convert."""
-    head = replace(column, cells=column.cells[:100])
-    if head.count_of(_pattern(",")) == head.count:
-        return None
-    try:
-        return pc.cast(column.cells, pa.float64()).to_pandas()
-    except pa.ArrowInvalid:
-        return None
+    with suppress(pa.ArrowInvalid):
+        if not pc.all(_valid(column.head(100), ","), min_count=0).as_py():
+            return pc.cast(column.cells, pa.float64()).to_pandas()
+    return None
 
 
 def _integers(column: Column) -> pd.Series:
@@ -76,7 +78,7 @@ def _integers(column: Column) -> pd.Series:
     return pc.cast(pc.utf8_ltrim(column.cells, "+"), pa.int64()).to_pandas()
 
 
-def _undecorated(column: Column) -> Column:
+def undecorated(column: Column) -> Column:
     """With plain minus signs, and without the currency sign if the column has only one."""
     if not column.count_of(f".*[\u2212{_CURRENCY}].*"):
         return column
@@ -89,10 +91,8 @@ def _undecorated(column: Column) -> Column:
 
 
 def _presumed(column: Column, doubt_points: bool) -> str:
-    doubtful = pc.and_(
-        column.matches(".*[.,].*" if doubt_points else ".*,.*"),
-        pc.or_(column.matches(_pattern(".")), column.matches(_pattern(","))),
-    )
+    marked = pc.and_not(column.matches(".*[.,].*" if doubt_points else ".*,.*"), column.stored)
+    doubtful = pc.and_(marked, pc.or_(_valid(column, "."), _valid(column, ",")))
     if pc.any(doubtful).as_py():
         raise InputError(
             f"column {column.name!r} has {column.first(doubtful)}, and the file does not show "
@@ -101,12 +101,17 @@ def _presumed(column: Column, doubt_points: bool) -> str:
     return "."
 
 
-def _decimals(column: Column, mark: str) -> pd.Series:
-    valid = column.matches(_pattern(mark))
+def plain_numbers(column: Column, mark: str) -> pa.ChunkedArray:
+    """The column's numbers in Python's spelling, and null for its other cells."""
     plain = pc.replace_substring_regex(column.cells, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
-    plain = pc.replace_substring(plain, mark, ".")
-    if not pc.all(valid).as_py():
-        column.warn_of_strays(pc.invert(valid), "number")
-        # In plain form, so that a formula sees a faulty column of numbers and not a factor.
-        return pc.if_else(valid, plain, column.cells).to_pandas()
-    return pc.cast(plain, pa.float64()).to_pandas()
+    plain = pc.if_else(column.stored, column.cells, pc.replace_substring(plain, mark, "."))
+    return pc.if_else(_valid(column, mark), plain, None)
+
+
+def _decimals(column: Column, mark: str) -> pd.Series:
+    plain = plain_numbers(column, mark)
+    if plain.null_count == column.cells.null_count:
+        return pc.cast(plain, pa.float64()).to_pandas()
+    column.warn_of_strays(pc.invert(_valid(column, mark)), "number")
+    # In plain form, so that a formula sees a faulty column of numbers and not a factor.
+    return pc.coalesce(plain, column.cells).to_pandas()
