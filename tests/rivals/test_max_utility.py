@@ -1,5 +1,7 @@
 """max_utility against enumeration, and Su's penalty against its definition."""
 
+import ctypes
+import os
 from itertools import product
 
 import numpy as np
@@ -94,6 +96,16 @@ def test_the_summary_says_how_the_rule_was_found():
     fit = max_utility(design.formula, design.sample(30), design.utility)
     assert "search" in str(fit.summary())
     assert "proven optimal" in str(fit.update(exact=True).summary())
+
+
+@pytest.mark.skipif(os.name == "nt", reason="flushes the C library's output by its POSIX name")
+def test_the_exact_mode_prints_nothing(capfd):
+    design = preference(3)
+    # On this sample HiGHS repairs a solution, and prints a debug line as it does.
+    max_utility(design.formula, design.sample(25, 3), design.utility, exact=True)
+    ctypes.CDLL(None).fflush(None)
+    os.write(1, b"still connected")
+    assert capfd.readouterr() == ("still connected", "")
 
 
 def test_a_time_limit_leaves_a_gap_and_a_warning():

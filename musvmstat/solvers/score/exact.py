@@ -1,5 +1,12 @@
 """The maximum score with a proof: a mixed-integer program, and a special case that needs none."""
 
+import ctypes
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 
 from musvmstat.core.arrays import Array
@@ -8,6 +15,9 @@ from musvmstat.solvers.score.sphere import Sphere
 # A row on the boundary would count as right for either outcome, so each must clear it by this
 # much. It has to exceed the solver's integrality tolerance, 1e-6, times the largest score.
 MARGIN = 2e-5
+
+_STDOUT = 1
+_REDIRECTING = threading.Lock()
 
 
 def branch_and_bound(sphere: Sphere, start: Array, time_limit: float) -> tuple[Array, float]:
@@ -26,17 +36,38 @@ def branch_and_bound(sphere: Sphere, start: Array, time_limit: float) -> tuple[A
     constraints = [LinearConstraint(rows, lb=MARGIN)]
     if sphere.wall is not None:
         constraints.append(LinearConstraint(np.append(sphere.wall, np.zeros(n)), lb=MARGIN))
-    result = milp(
-        np.append(np.zeros(d), np.abs(w) / scale),
-        constraints=constraints,
-        integrality=np.append(np.zeros(d), np.ones(n)),
-        bounds=Bounds(np.append(-np.ones(d), np.zeros(n)), 1),
-        options={"time_limit": time_limit, "mip_rel_gap": 0},
-    )
+    with _without_debug_lines():
+        result = milp(
+            np.append(np.zeros(d), np.abs(w) / scale),
+            constraints=constraints,
+            integrality=np.append(np.zeros(d), np.ones(n)),
+            bounds=Bounds(np.append(-np.ones(d), np.zeros(n)), 1),
+            options={"time_limit": time_limit, "mip_rel_gap": 0},
+        )
     if result.x is None:
         return start, perfect
     theta = max(start, result.x[:d], key=lambda point: float(sphere.value(point)))
     return theta, perfect - scale * max(result.mip_dual_bound, 0)
+
+
+@contextmanager
+def _without_debug_lines() -> Iterator[None]:
+    """HiGHS prints some with C's printf whatever its options. Other output is passed on after."""
+    try:
+        os.fstat(_STDOUT)
+    except OSError:  # the process has no standard output
+        yield
+        return
+    c_library = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    with _REDIRECTING, tempfile.TemporaryFile() as held, open(os.dup(_STDOUT), "wb") as real:
+        os.dup2(held.fileno(), _STDOUT)
+        try:
+            yield
+        finally:
+            c_library.fflush(None)
+            os.dup2(real.fileno(), _STDOUT)
+            held.seek(0)
+            real.writelines(line for line in held if not line.startswith(b"HighsMipSolver"))
 
 
 def best_sign_changes(x: Array, w: Array, degree: int) -> tuple[Array, float]:
