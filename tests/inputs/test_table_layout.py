@@ -43,6 +43,7 @@ def read(request, tmp_path, read_text):
         "median,2,6",
         "Total,7,18\nMean,2.33,6",
         "Total,7,18\n,,\nSource: Orbis,,",
+        "Mean,2.33,6\nSD,1.5,1\nN,3,3",
         ",7,18",
         ",7,",
         "Source: Orbis,,",
@@ -69,6 +70,7 @@ def test_totals_and_notes_are_left_out_aloud(read, footer):
         "Last year\nfirm,u,v\nShell,8,9\nEni,1,1\nBP,2,2\nOMV,3,3\nTotal,1,1",
         "firm,seat\nBP,UK\nEni,Italy",
         "firm,a,b,c\nBP,1,2,3",
+        "firm,2001,2002\nBP,1,2",
     ],
 )
 def test_what_is_set_apart_below_the_table_is_left_out_aloud(read, rest):
@@ -78,7 +80,7 @@ def test_what_is_set_apart_below_the_table_is_left_out_aloud(read, rest):
 
 @pytest.mark.parametrize(
     "last",
-    [",7,8", "Shell,7,18", "Shell,,", "median,4,5", "total,3,6", "\nShell,8,9", "\nShell,,9"],
+    [",7,8", "Shell,7,18", "Shell,,", "median,4,5", "total,3,6", "\nShell,8,9", "\nShell,NA,NA"],
 )
 def test_an_ordinary_last_row_stays(read, last):
     assert len(read(TABLE + last)) == 4
@@ -98,8 +100,15 @@ def test_a_firm_named_total_stays(read):
     assert len(read("firm,x,seat\nBP,1,UK\nEni,2,Italy\nTotal,3,France")) == 3
 
 
-def test_a_table_goes_on_after_a_gap_or_an_empty_record(read):
-    assert read(TABLE + "\nShell,,\nRepsol,8,9")["firm"].tolist()[3:] == ["Shell", "Repsol"]
+@pytest.mark.parametrize(("rest", "n"), [("Spain,,\nRepsol,8,9", 5), ("Shell,,9", 4)])
+def test_a_sparse_row_after_a_gap_stays_aloud(read, rest, n):
+    with pytest.warns(MusvmWarning, match="kept as data: 6"):
+        assert len(read(f"{TABLE}\n{rest}")) == n
+
+
+def test_a_row_of_markers_after_a_gap_does_not_end_the_table(read):
+    with pytest.warns(MusvmWarning):
+        assert len(read(TABLE + "\nShell,(D),(D)\nRepsol,8,9")) == 5
 
 
 def test_drop_and_nrows_override_the_reader(read):
@@ -118,7 +127,9 @@ def test_skip_and_nrows_reach_each_of_two_tables(read):
     assert read(content, skip=7, nrows=1).iloc[0].tolist() == [2020, 9.5, 4]
 
 
-@pytest.mark.parametrize("codes", ["Transform:,5,2", ",USD,percent", "date,bn,%", ",(1000 t),%"])
+@pytest.mark.parametrize(
+    "codes", ["Transform:,5,2", ",USD,percent", "date,bn,%", ",(1000 t),%", ",%,$"]
+)
 def test_units_or_codes_below_the_header(read, codes):
     content = f"day,x,y\n{codes}\n1/30/2020,1,5\n1/31/2020,2,6\n2/1/2020,4,7\n"
     with pytest.warns(MusvmWarning, match="Row 2 is left out.*drop=2"):
@@ -159,9 +170,11 @@ def test_a_short_first_row_that_may_be_a_title_or_a_header(read_text):
         assert list(read_text(content)) == ["Ann", "u", "yes"]
     assert list(read_text(content, skip=0)) == ["rowname", "g", "y"]
     assert list(read_text("Answers\nname,y\nAnn,yes\nBo,yes\n")) == ["name", "y"]
+    assert list(read_text('"y"\n"Ann" "yes"\n"Bo" "no"\n')) == ["rowname", "y"]
     assert list(read_text("id,x\n1,5,\n2,6,\n3,7,\n")) == ["id", "x"]
 
 
+@pytest.mark.filterwarnings("ignore:Rows that may be headings")
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.lists(st.tuples(st.none() | st.integers(-99, 99), st.booleans()), min_size=1, max_size=9),

@@ -77,7 +77,8 @@ def _lacks_name_of_row_labels(head: list[Row], is_quoted: bool, options: ReadOpt
     recurs = any(x and x == y for row in body[1:] for x, y in zip(body[0], row, strict=True))
     if recurs or _numbers(body[0]) or options.skip is not None:
         return True
-    doubtful = len(names) > 1 and not any(map(_numbers, body))
+    is_title = len(names) == 1 and (" " in names[0] or not is_quoted)
+    doubtful = not is_title and not any(map(_numbers, body))
     if doubtful and not is_quoted:
         warn(f"Row {head[0][0]} is left out as a title. If it names the columns, set skip=0.")
     return doubtful and is_quoted

@@ -201,6 +201,6 @@ def library_errors(kind: str) -> Iterator[None]:
         extra = 'pip install "musvmstat[formats]"'
         raise InputError(f"this {kind} file needs {error.name}: {extra}.") from error
     except Exception as error:
-        if isinstance(error, InputError | MusvmWarning | MemoryError | PermissionError):
+        if isinstance(error, InputError | MusvmWarning | MemoryError) or getattr(error, "errno", 0):
             raise
         raise InputError(f"it is damaged, or is not in {kind} format ({error}).") from error

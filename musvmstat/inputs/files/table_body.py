@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from itertools import chain, islice, pairwise, tee
 
 from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions.columns import listing
 from musvmstat.inputs.files.read_options import ReadOptions
 
 Row = tuple[int, list[str]]  # the row's number in the file, and its cells
@@ -17,7 +18,7 @@ Row = tuple[int, list[str]]  # the row's number in the file, and its cells
 _KINDS = re.compile(
     r"(?P<date>(\d\d?|\d{4})[/. -](\d\d?|[A-Za-z]{3,})[/. -]\d\d+([ T].*)?|\d\d?[A-Za-z]{3}\d{4}"
     r"|\d{4}[ :-]?[mMqQ]\d\d?)"
-    r"|(?P<number>\W*\d[\W\d]*([eE][+-]?\d+)?)|(?P<blank>\W*)|(?P<text>.*)",
+    r"|(?P<number>\W*\d[\W\d]*([eE][+-]?\d+)?)|(?P<blank>[^\w%$€£]*)|(?P<text>.*)",
     re.DOTALL,
 )
 
@@ -84,6 +85,7 @@ class TableBody:
     def _until_end(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Hold back each doubtful row, until a sure one shows that the table goes on."""
         held: list[Row] = []
+        doubtful: list[int] = []
         end, apart = None, False  # where in `held` notes begin; whether a blank line came before
         for row in rows:
             cells = row[1]
@@ -93,7 +95,9 @@ class TableBody:
                 end = len(held) if end is None else end
                 held += [row, *(row for row in rows if extent(row[1]))]
             elif self._is_record(cells) and (not apart or self._is_full(cells)):
-                yield from held
+                if held:
+                    doubtful += [] if end is None else [held[end][0]]
+                    yield from held
                 yield row
                 held, end, apart = [], None, False
             else:
@@ -102,6 +106,14 @@ class TableBody:
                 held.append(row)
         yield from held[:end]
         self.rest = [] if end is None else held[end:]
+        doubtful += [
+            n for n, cells in held[:end] if apart and end is None and not self._is_full(cells)
+        ]
+        if doubtful:
+            warn(
+                f"Rows that may be headings or notes are kept as data: {listing(doubtful)}. End "
+                "the table with nrows=, or list the rows to leave out in drop=."
+            )
 
     def _kind(self, cell: str) -> str | None:
         match = _KINDS.fullmatch(cell := cell.strip())
@@ -130,14 +142,15 @@ class TableBody:
 
     def _is_header(self, cells: list[str], titled: bool) -> bool:
         agree, clash = self._votes(cells)
-        is_likely = titled or clash > 1 or cells[0] == self.header[0]
-        return clash > 0 and not agree and _filled(cells) > 1 and is_likely
+        repeats_name = cells[0] != "" and cells[0] == self.header[0]
+        are_names = not agree and 1 < _filled(cells) == len(set(cells) - {""})
+        return repeats_name or (are_names and clash > (0 if titled else 1))
 
     def _is_note(self, cells: list[str], apart: bool) -> bool:
         agree, clash = self._votes(cells)
         if cells[0].strip() in self.options.levels.get(self.names[0], ()):
             return False
-        if apart and clash >= agree:
+        if apart and clash >= agree and (clash > 0 or _filled(cells) < self.sparsest):
             return True
         alone = _filled(cells) == 1 and not agree and (clash > 0 or not self._fits(cells))
         return alone or ((apart or not agree) and self._is_prose(cells))

@@ -9,27 +9,30 @@ from musvmstat.inputs.files.file_column import Column
 from musvmstat.inputs.files.number_columns import plain_numbers, undecorated
 
 _SUMMARY = r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average|median|mittelwert|durchschnitt):?"
+_LONGEST_FOOTER = 8
 
 
 def rows_above_totals(columns: list[Column]) -> int:
     """The number of rows before the closing ones that summarise them."""
-    n = end = len(columns[0].rows)
-    while end > 2 and _label(columns, end - 1):
-        end -= 1
-    first = min(end, n - 1)
-    numeric = [c for c in columns if re.search(r"\d", c.cells[first].as_py() or "")]
-    if end == n:  # under no label, or any other, only exact sums are beyond coincidence
-        unlabelled = sum(column.cells[-1].is_valid for column in columns) == len(numeric)
-        telling = (numeric and unlabelled) or (len(numeric) > 1 and n > 4)
-        is_sum = telling and len(numeric) < len(columns)
-        return first if is_sum and all(_summary(c, first, 1e-9) == "sum" for c in numeric) else n
-    found = [kind for column in numeric if (kind := _summary(column, end, 0.005))]
-    label, among_numbers = _label(columns, end), columns[0].count_of(r"\d.*") == end
-    if "sum" in found or 2 * len(found) > len(numeric) or among_numbers:
-        return end
-    if not label.islower():
-        row = columns[0].rows[end]
-        warn(f"Row {row} is kept: {label!r} is no summary of those above. drop= can leave it out.")
+    n = len(columns[0].rows)
+    for i in range(max(2, n - _LONGEST_FOOTER), n):
+        numeric = [c for c in columns if re.search(r"\d", c.cells[i].as_py() or "")]
+        if label := _label(columns, i):
+            found = [kind for column in numeric if (kind := _summary(column, i, 0.02))]
+            is_summary = "sum" in found or 2 * len(found) > len(numeric)
+            if i < n - 1 and label.islower() and not _label(columns, i + 1):
+                continue
+            if is_summary or columns[0].head(i).count_of(r"\d.*") == i:
+                return i
+            if not label.islower():
+                row = columns[0].rows[i]
+                warn(f"Row {row} is kept: {label!r} is no summary of those above. See drop=.")
+        elif i == n - 1 and 0 < len(numeric) < len(columns):
+            # Under no label, or any other, only exact sums are beyond coincidence.
+            unlabelled = sum(column.cells[i].is_valid for column in columns) == len(numeric)
+            telling = unlabelled or (len(numeric) > 1 and n > 4)
+            if telling and all(_summary(column, i, 1e-9) == "sum" for column in numeric):
+                return i
     return n
 
 
@@ -53,6 +56,6 @@ def _summary(column: Column, i: int, tolerance: float) -> str:
         if terms and last and np.isclose(above.sum(), last, rtol=tolerance, atol=0):
             return "sum"
         rounding = 0.05 if last % 1 else 0.5 * (abs(last) > 9)
-        if np.isclose([above.mean(), np.median(above)], last, tolerance, rounding).any():
+        if np.isclose([above.mean(), np.median(above)], last, 0.005, rounding).any():
             return "average"
     return ""

@@ -24,8 +24,8 @@ def read_typed(file: Path, options: ReadOptions) -> pd.DataFrame:
     text, codes = options.text_columns(list(frame)), options.markers(default=())
     if kind in ("Parquet", "R"):  # these tell the empty text from a missing one
         codes = codes[1:]
-    for name, column in frame.items():
-        column = options.without_codes(column)
+    for name, stored in frame.items():
+        column = options.without_codes(stored)
         if codes and column.dtype.kind == "O":
             column = column.mask(column.isin(codes))
         if options.missing and column.dtype == "category":
@@ -34,7 +34,8 @@ def read_typed(file: Path, options: ReadOptions) -> pd.DataFrame:
             column = _with_labels(column, labels[name], codes)
         if name in text:
             column = column.astype(object).map(lambda x: str(plain_level(x)), na_action="ignore")
-        frame[name] = column
+        if column is not stored:
+            frame[name] = column
     return frame
 
 
