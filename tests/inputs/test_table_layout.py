@@ -187,3 +187,13 @@ def test_gaps_and_missing_values_cost_no_row(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "gaps.csv"
     path.write_text("firm,year,x\n" + "".join(lines))
     assert read_data(path)["year"].tolist() == list(range(2000, 2000 + len(rows)))
+
+
+def test_a_label_that_other_rows_have_is_no_total(read):
+    assert len(read("x,y,g\n1,1,a\n2,1,b\n1,0,a\n1,1,b\n5,3,a\n")) == 5
+
+
+@pytest.mark.parametrize("cells", [[":", ": c", "1.5 p", "2.5"], ["n.a.", "(D)", "(S)", "7"]])
+def test_flags_that_outnumber_the_numbers_name_missing(read, cells):
+    with pytest.warns(MusvmWarning, match="'x' looks like numbers.*missing="):
+        assert len(read("year,x\n" + "".join(f"200{i},{x}\n" for i, x in enumerate(cells)))) == 4

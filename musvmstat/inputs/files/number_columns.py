@@ -18,6 +18,7 @@ _GROUPING = " '\u2019\u202f"
 _CURRENCY = "$€£¥"
 _OTHER_MARK = {".": ",", ",": "."}
 _INTEGER = r"[+-]?\d+"
+_FLAGGED = r"[^\pL\d]+\pL{0,2}\)?|\pL[./]\pL\.?|[-\d.,]+ \pL"  # as in (D), n.a. and 1.5 p
 _DECORATED = rf"[(+-]?[{_CURRENCY}]? ?-?\d[\d,]*(\.[\d,]+)?\pZ?[%){_CURRENCY}-]?"
 
 
@@ -45,9 +46,9 @@ def as_numbers(columns: list[Column], decimal: str | None, sep: str | None) -> d
         marks = [mark for mark in counts if counts[mark] == most]
         if 2 * most > column.count or 2 * column.count_of(_DECORATED) > column.count:
             marked.append((column, marks))
-        elif most:  # a few words, however often they occur, may stand for missing numbers
+        elif most:  # flags, or a few words however often they occur, may mean missing numbers
             strays = pc.invert(_valid(column, marks[0]))
-            words = len(column.cells.filter(strays).unique())
+            words = len(column.cells.filter(pc.and_not(strays, column.matches(_FLAGGED))).unique())
             if words <= pc.count_distinct(column.cells).as_py() // 2:
                 column.warn_of_strays(strays, "number")
     proven |= {marks[0] for _, marks in marked if len(marks) == 1}

@@ -39,9 +39,7 @@ class TableBody:
         self.types = {}  # of the columns of numbers or dates, by position
         for j in range(len(self.names)):
             kinds = Counter(self._kind(cells[j]) for cells in sample if j < len(cells))
-            if (kind := max("number", "date", key=kinds.__getitem__)) and kinds[kind] > kinds[
-                "text"
-            ]:
+            if (kind := max("text", "number", "date", key=kinds.__getitem__)) != "text":
                 self.types[j] = kind
         self.sample = [cells for cells in sample if self._is_record(cells)]
         self.sparsest = min(map(_filled, self.sample), default=0)
@@ -49,15 +47,13 @@ class TableBody:
     def rows(self, rows: Iterator[Row]) -> Iterator[Row]:
         """The rows of the table, from all those of the file."""
         rows = (row for row in rows if row[0] > self.header_row)
-        options = self.options
-        if options.drop is None:
-            rows = self._without_units(rows)
-        if options.nrows is not None:
+        guessing, nrows = self.options.drop is None, self.options.nrows
+        rows = self._without_units(rows) if guessing else rows
+        if nrows is not None:
             rows, ahead = tee(rows)
-            taken = list(islice((row for row in ahead if extent(row[1])), options.nrows))
-            if len(taken) == options.nrows:
+            if len(taken := list(islice((x for x in ahead if extent(x[1])), nrows))) == nrows:
                 return iter(taken)
-        if options.drop is None and len(self.names) > 1:
+        if guessing and len(self.names) > 1:
             return self._until_end(rows)
         return (row for row in rows if extent(row[1]))
 

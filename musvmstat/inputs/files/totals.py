@@ -28,9 +28,10 @@ def rows_above_totals(columns: list[Column]) -> int:
                 row = columns[0].rows[i]
                 warn(f"Row {row} is kept: {label!r} is no summary of those above. See drop=.")
         elif i == n - 1 and 0 < len(numeric) < len(columns):
-            # Under no label, or any other, only exact sums are beyond coincidence.
-            unlabelled = sum(column.cells[i].is_valid for column in columns) == len(numeric)
-            telling = unlabelled or (len(numeric) > 1 and n > 4)
+            # Under no label, or one that no other row has, only exact sums are beyond coincidence.
+            labels = [c.cells for c in columns if c.cells[i].is_valid and c not in numeric]
+            is_new = all(cells.index(cells[i]).as_py() == i for cells in labels)
+            telling = not labels or (is_new and len(numeric) > 1 and n > 4)
             if telling and all(_summary(column, i, 1e-9) == "sum" for column in numeric):
                 return i
     return n

@@ -76,10 +76,8 @@ def _spss_or_sas(file: Path, options: ReadOptions) -> Labelled:
     read = getattr(pyreadstat, f"read_{reader}")
     frame, meta = read(str(file), dates_as_pandas_datetime=True, encoding=options.encoding)
     sets = meta.value_labels
-    catalogs = filter(
-        Path.exists, [file.with_suffix(".sas7bcat"), file.parent / "formats.sas7bcat"]
-    )
-    if reader != "sav" and (catalog := next(catalogs, None)):  # where SAS keeps its labels
+    catalogs = [file.with_suffix(".sas7bcat"), file.parent / "formats.sas7bcat"]  # SAS's labels
+    if reader != "sav" and (catalog := next(filter(Path.exists, catalogs), None)):
         sets = pyreadstat.read_sas7bcat(str(catalog), encoding=options.encoding)[1].value_labels
     return frame, {name: sets.get(key, {}) for name, key in meta.variable_to_label.items()}
 
