@@ -201,6 +201,7 @@ def library_errors(kind: str) -> Iterator[None]:
         extra = 'pip install "musvmstat[formats]"'
         raise InputError(f"this {kind} file needs {error.name}: {extra}.") from error
     except Exception as error:
-        if isinstance(error, InputError | MusvmWarning | MemoryError) or getattr(error, "errno", 0):
+        from_system = isinstance(error, OSError) and error.errno is not None
+        if from_system or isinstance(error, InputError | MusvmWarning | MemoryError):
             raise
         raise InputError(f"it is damaged, or is not in {kind} format ({error}).") from error
