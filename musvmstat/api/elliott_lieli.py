@@ -1,6 +1,8 @@
 """Elliott and Lieli's maximum-utility estimator, with Su's choice of the order."""
 
 import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,8 @@ import numpy as np
 from musvmstat.api import fitting
 from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
-from musvmstat.core.targets import Decision, Target
+from musvmstat.core.target import Target
+from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
 from musvmstat.estimators.max_utility import MaxUtility
 from musvmstat.inputs.schema import Schema
@@ -16,6 +19,7 @@ from musvmstat.learners.discrepancy import Discrepancy
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter
 from musvmstat.results.fit import Fit
+from musvmstat.training.options import DecisionOptions
 from musvmstat.utility import PayoffFunction, Utility
 
 
@@ -32,45 +36,126 @@ def max_utility(
     cv: Any = 10,
     cluster: Any = None,
     time: str | None = None,
+    unit: str | None = None,
     horizon: int = 1,
     weights: Any = None,
     positive: Any = None,
+    missing: str = "drop",
+    functions: Mapping[str, Any] | None = None,
     seed: int = 0,
     n_jobs: int = -1,
     progress: bool | None = None,
 ) -> Fit:
     """Find the rule m(x) > c(x) that earns the most in the sample: Elliott and Lieli's estimator.
 
-    m is linear in the formula's terms, or a polynomial of order `degree`. Of a sequence of orders,
-    the one is chosen whose utility most exceeds Su's penalty, simulated from `draws` sets of
-    random signs; `cv.table` shows both. With `include_cutoff=False` the rule is m(x) > 0.
+    The optimum is sought by a search that depends on `seed`.
 
-    The optimum is sought by a search that depends on `seed`. `exact=True` follows it with branch
-    and bound, for at most `time_limit` seconds an order, and `duality_gap` is what remains
-    unproven. The other arguments are those of `musvm`; `cv` serves only the summary's comparison.
+    Parameters
+    ----------
+    formula : str
+        The outcome and the terms, as in R.
+    data : DataFrame, dict or path
+        A pandas or polars frame, a dict of columns, or the path of a data file.
+    utility : Utility or callable, optional
+        The payoffs, or a function U(a, y, data). None gives both mistakes a loss of 1.
+    degree : int or sequence, optional
+        The order of the polynomial m; None is linear. Of a sequence, the order is chosen whose
+        utility most exceeds Su's penalty, and `cv.table` shows both.
+    include_cutoff : bool
+        With False the rule is m(x) > 0.
+    exact : bool
+        Whether to follow the search with branch and bound. `duality_gap` is then what remains
+        unproven.
+    time_limit : float
+        The seconds that branch and bound may take for each order.
+    draws : int
+        The sets of random signs from which Su's penalty is simulated.
+    cv : int, sequence or splitter
+        The folds of the summary's comparison, as in `musvm`. They choose nothing.
+    cluster : str or list of str, optional
+        A column whose groups stay together in every split and standard error, or two columns for
+        two-way standard errors.
+    time : str, optional
+        A column that orders the rows. Every split then looks only backward.
+    unit : str, optional
+        The column of a panel's unit. Lags stay within it, and it is the default `cluster`.
+    horizon : int
+        The periods of `time` until an outcome is known.
+    weights : array or str, optional
+        Sampling weights: an array, a column, or an expression, which may use the outcome.
+    positive : object, optional
+        The outcome's level that is coded +1.
+    missing : {"drop", "model"}
+        "drop" leaves out the rows that lack a covariate. "model" keeps them: a missing number gets
+        a fill and an indicator, and a missing level becomes a level.
+    functions : dict, optional
+        Your own functions and constants by name, searched before the calling scope.
+    seed : int
+        Sets the folds, the regions and any search.
+    n_jobs : int
+        The number of workers, or -1 for every core. It never changes a result.
+    progress : bool, optional
+        Whether to show a progress bar. None shows one on long work in a terminal.
 
+    Returns
+    -------
+    Fit
+        The fitted rule, with `predict`, `summary`, `validate` and `report` among its members.
+
+    Examples
+    --------
     >>> best = max_utility("repaid ~ duration", loans, degree=[1, 2, 3])
     >>> list(best.cv.table.columns), best.degree, best.duality_gap
     (['degree', 'in_sample_utility', 'penalty', 'penalized_utility'], 1, 0.0)
     """
-    return fitting.fit("max_utility", locals())
-
-
-def _recipe(given: fitting.Arguments, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
-    seconds = given["time_limit"]
-    if isinstance(seconds, bool) or not (
-        isinstance(seconds, numbers.Real) and 0 < float(seconds) < np.inf
-    ):
-        raise InputError(f"time_limit must be a positive number of seconds; got {seconds!r:.60}.")
-    estimator = MaxUtility(
-        schema.has_intercept,
-        (1,) if given["degree"] is None else check.degrees(given["degree"]),
-        check.flag("include_cutoff", given["include_cutoff"]),
-        int(given["seed"]),
-        float(seconds) if check.flag("exact", given["exact"]) else None,
+    options = MaxUtilityOptions(
+        formula=formula,
+        utility=utility,
+        degree=degree,
+        include_cutoff=include_cutoff,
+        exact=exact,
+        time_limit=time_limit,
+        draws=draws,
+        cv=cv,
+        cluster=cluster,
+        time=time,
+        unit=unit,
+        horizon=horizon,
+        weights=weights,
+        positive=positive,
+        missing=missing,
+        functions=functions,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
     )
-    draws = check.whole_number("draws", given["draws"], 1)
-    return Decision(), Discrepancy(estimator, splitter, draws)
+    return fitting.fit(options, data)
 
 
-fitting.register(max_utility, _recipe)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MaxUtilityOptions(DecisionOptions):
+    function = "max_utility"
+
+    degree: Grid = None
+    include_cutoff: bool = True
+    exact: bool = False
+    time_limit: float = 60
+    draws: int = 10
+
+    def design(self, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
+        seconds = self.time_limit
+        if isinstance(seconds, bool) or not (
+            isinstance(seconds, numbers.Real) and 0 < float(seconds) < np.inf
+        ):
+            raise InputError(
+                f"time_limit must be a positive number of seconds; got {seconds!r:.60}."
+            )
+        estimator = MaxUtility(
+            schema.has_intercept,
+            (1,) if self.degree is None else check.degrees(self.degree),
+            check.flag("include_cutoff", self.include_cutoff),
+            int(self.seed),
+            float(seconds) if check.flag("exact", self.exact) else None,
+        )
+        draws = check.whole_number("draws", self.draws, 1)
+        return Decision(), Discrepancy(estimator, splitter, draws)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from musvmstat.api import fitting
 from musvmstat.core.files import PathLike
 from musvmstat.results.fit import Fit
 
@@ -11,11 +10,23 @@ from musvmstat.results.fit import Fit
 def load_fit(path: PathLike, functions: Mapping[str, Callable[..., Any]] | None = None) -> Fit:
     """Read a fit that `Fit.save` wrote.
 
-    A file holds only the names of your own functions, so pass them again in `functions`.
+    Parameters
+    ----------
+    path : str or path
+        The file, from this release or any earlier one.
+    functions : dict, optional
+        Your own functions by name. A file holds only the names of those that its fit uses.
 
+    Returns
+    -------
+    Fit
+        The fit as it was saved.
+
+    Examples
+    --------
     >>> load_fit(fit.save("credit.musvm")).predict(loans).equals(fit.predict(loans))
     True
     """
     from musvmstat.storage.archive import load
 
-    return Fit(load(path, functions), fitting.update)
+    return Fit(load(path, functions))

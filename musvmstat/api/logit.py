@@ -1,11 +1,15 @@
 """The logit and the probit, cut at c(x)."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from musvmstat.api import fitting, machines
+from musvmstat.api import fitting
+from musvmstat.api.machines import selection
 from musvmstat.core import validation as check
 from musvmstat.core.rules import Link
-from musvmstat.core.targets import Decision, Target
+from musvmstat.core.target import Target
+from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.inputs.schema import Schema
@@ -13,6 +17,7 @@ from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
 from musvmstat.results.fit import Fit
+from musvmstat.training.options import DecisionOptions
 from musvmstat.utility import PayoffFunction, Utility
 
 _LINKS: tuple[Link, ...] = ("logit", "probit")
@@ -28,31 +33,103 @@ def logit(
     cv: Any = 10,
     cluster: Any = None,
     time: str | None = None,
+    unit: str | None = None,
     horizon: int = 1,
     select: str | None = None,
     weights: Any = None,
     positive: Any = None,
+    missing: str = "drop",
+    functions: Mapping[str, Any] | None = None,
     seed: int = 0,
     n_jobs: int = -1,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit a logit by maximum likelihood, and take action +1 where its probability exceeds c(x).
+    """Fit a logit by maximum likelihood, and act where its probability exceeds the cutoff c(x).
 
-    `link="probit"` fits a probit. `degree` expands the terms into all monomials up to that order,
-    and a sequence of orders is cross-validated. `params` are the usual coefficients; the score is
-    the index minus the index that would give c(x). The other arguments are those of `musvm`.
+    `params` are the usual coefficients. The score is the index minus the index that gives c(x).
 
+    Parameters
+    ----------
+    formula : str
+        The outcome and the terms, as in R.
+    data : DataFrame, dict or path
+        A pandas or polars frame, a dict of columns, or the path of a data file.
+    utility : Utility or callable, optional
+        The payoffs, or a function U(a, y, data). None gives both mistakes a loss of 1.
+    link : {"logit", "probit"}
+        The distribution function that turns the index into a probability.
+    degree : int or sequence, optional
+        Expand the terms into all monomials up to this order. A sequence is cross-validated.
+    cv : int, sequence or splitter
+        A number of folds, a fold label for each row, or an object with a `split` method.
+    cluster : str or list of str, optional
+        A column whose groups stay together in every split and standard error, or two columns for
+        two-way standard errors.
+    time : str, optional
+        A column that orders the rows. Every split then looks only backward.
+    unit : str, optional
+        The column of a panel's unit. Lags stay within it, and it is the default `cluster`.
+    horizon : int
+        The periods of `time` until an outcome is known.
+    select : {"best", "1se"}, optional
+        How held-out rows choose among candidates, as in cv.glmnet. None is "best".
+    weights : array or str, optional
+        Sampling weights: an array, a column, or an expression, which may use the outcome.
+    positive : object, optional
+        The outcome's level that is coded +1.
+    missing : {"drop", "model"}
+        "drop" leaves out the rows that lack a covariate. "model" keeps them: a missing number gets
+        a fill and an indicator, and a missing level becomes a level.
+    functions : dict, optional
+        Your own functions and constants by name, searched before the calling scope.
+    seed : int
+        Sets the folds, the regions and any search.
+    n_jobs : int
+        The number of workers, or -1 for every core. It never changes a result.
+    progress : bool, optional
+        Whether to show a progress bar. None shows one on long work in a terminal.
+
+    Returns
+    -------
+    Fit
+        The fitted rule, with `predict`, `summary`, `validate` and `report` among its members.
+
+    Examples
+    --------
     >>> round(float(logit("repaid ~ duration", loans, profit).params["duration"]), 4)
     -0.0375
     """
-    return fitting.fit("logit", locals())
+    options = LogitOptions(
+        formula=formula,
+        utility=utility,
+        link=link,
+        degree=degree,
+        cv=cv,
+        cluster=cluster,
+        time=time,
+        unit=unit,
+        horizon=horizon,
+        select=select,
+        weights=weights,
+        positive=positive,
+        missing=missing,
+        functions=functions,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return fitting.fit(options, data)
 
 
-def _recipe(given: fitting.Arguments, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
-    degree = (1,) if given["degree"] is None else check.degrees(given["degree"])
-    model = Likelihood(schema.has_intercept, check.one_of("link", given["link"], _LINKS), degree)
-    select = machines.selection(given["select"])
-    return Decision(), Tuned(model, Decision(), splitter, select)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LogitOptions(DecisionOptions):
+    function = "logit"
 
+    link: str = "logit"
+    degree: Grid = None
+    select: str | None = None
 
-fitting.register(logit, _recipe)
+    def design(self, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
+        degree = (1,) if self.degree is None else check.degrees(self.degree)
+        model = Likelihood(schema.has_intercept, check.one_of("link", self.link, _LINKS), degree)
+        return Decision(), Tuned(model, Decision(), splitter, selection(self.select))

@@ -1,93 +1,135 @@
 """The arguments that the support vector machines share."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from musvmstat.api.fitting import Arguments, as_user_function
 from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
-from musvmstat.core.targets import Decision, Target
+from musvmstat.core.target import Target
+from musvmstat.core.validation import Grid
 from musvmstat.estimators.anchored import Anchored
-from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.estimator import Estimator
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.localized import Localized
 from musvmstat.learners.protocol import Learner
-from musvmstat.learners.regions import as_regions
+from musvmstat.learners.regions import Regions, as_regions
 from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
+from musvmstat.solvers.dispatch import Penalty
 from musvmstat.solvers.problem import Intercept
+from musvmstat.training.options import Options, as_user_function
 
 _DEFAULT_DEGREE = 3
+_PENALTIES: tuple[Penalty, ...] = ("l2", "l1")
 
 
-def machine(arguments: Arguments, schema: Schema, loss: Target) -> Machine:
-    """An argument that a function does not have takes the value that switches it off."""
-    kernel, mu, tau, degree = (arguments[name] for name in ("kernel", "mu", "tau", "degree"))
-    name = "own" if callable(kernel) else check.one_of("kernel", kernel, ("linear", "poly", "rbf"))
-    if tau is not None and name != "rbf":
-        raise InputError('tau is the parameter of kernel="rbf"; with other kernels leave it None.')
-    degrees = (
-        (_DEFAULT_DEGREE if name == "poly" else 1,) if degree is None else check.degrees(degree)
-    )
-    if degrees != (1,) and name != "poly":
-        raise InputError('degree is the order of kernel="poly"; with other kernels leave it None.')
-    family: Any = {"linear": "series", "poly": "series", "rbf": "rbf"}.get(name)
-    if isinstance(mu, str):
-        mu = check.one_of("mu, unless it is numbers,", mu, ("paper", "rate"))
-    elif mu is not None:
-        mu = check.positives("mu", mu)
-    return Machine(
-        loss=loss,
-        kernel=family or as_user_function("kernel", kernel),
-        mu=mu,
-        tau=None if tau is None else check.positives("tau", tau),
-        degree=degrees,
-        rho=check.shares("rho", arguments.get("rho", 0.5)),
-        include_cutoff=check.flag("include_cutoff", arguments.get("include_cutoff", False)),
-        standardize=check.flag("standardize", arguments["standardize"]),
-        intercept=_intercept(arguments, schema),
-        solver=check.one_of("solver", arguments["solver"], ("auto", "quadprog")),
-    )
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MachineOptions(Options):
+    kernel: str | Callable[..., Any] = "linear"
+    mu: Grid | str = None
+    tau: Grid = None
+    degree: Grid = None
+    standardize: bool = True
+    intercept: str | None = None
+    select: str | None = None
+    solver: str = "auto"
 
-
-def learner(
-    arguments: Arguments, schema: Schema, inner: Machine, target: Target, splitter: Splitter
-) -> Learner:
-    """`inner` tuned on all rows or in each region, and anchored if that is asked for."""
-    anchored = check.one_of("anchor", arguments.get("anchor"), (None, "logit"))
-    anchor = Likelihood(schema.has_intercept) if anchored else None
-    rule = selection(arguments["select"], deviance=isinstance(target, Decision))
-    if arguments["select"] is None and _deviance_is_better(arguments, inner, target):
-        rule = "deviance"
-    if arguments["regions"] is None:
-        return Tuned(Anchored(inner, anchor) if anchor else inner, target, splitter, rule)
-    if len(inner.rho) > 1:
-        raise InputError(
-            f"Regions must share one rho for their scores to blend; got {list(inner.rho)}."
+    def machine(
+        self,
+        schema: Schema,
+        loss: Target,
+        *,
+        rho: Grid = 0.5,
+        include_cutoff: bool = False,
+        penalty: str = "l2",
+    ) -> Machine:
+        name = "own"
+        if not callable(self.kernel):
+            name = check.one_of("kernel", self.kernel, ("linear", "poly", "rbf"))
+        if self.tau is not None and name != "rbf":
+            raise InputError(
+                'tau is the parameter of kernel="rbf"; with other kernels leave it None.'
+            )
+        kernel: Any = {"linear": "series", "poly": "series", "rbf": "rbf"}.get(name)
+        if callable(self.kernel):
+            kernel = as_user_function("kernel", self.kernel)
+        machine = Machine(
+            loss=loss,
+            kernel=kernel,
+            mu=self._mu(),
+            tau=None if self.tau is None else check.positives("tau", self.tau),
+            degree=self._degrees(name),
+            rho=check.shares("rho", rho),
+            include_cutoff=check.flag("include_cutoff", include_cutoff),
+            standardize=check.flag("standardize", self.standardize),
+            intercept=self._intercept(schema),
+            solver=check.one_of("solver", self.solver, ("auto", "quadprog")),
+            penalty=check.one_of("penalty", penalty, _PENALTIES),
         )
-    regional = Anchored(inner, None) if anchor else inner
-    tuned = Tuned(regional, target, splitter, rule, nested=True)
-    return Localized(tuned, anchor, as_regions(arguments["regions"]))
+        if machine.penalty == "l1" and (machine.kernel != "series" or machine.solver != "auto"):
+            raise InputError('penalty="l1" needs kernel="linear" or "poly", and solver="auto".')
+        return machine
+
+    @property
+    def usual_intercept(self) -> Intercept:
+        return "free"
+
+    def _degrees(self, kernel: str) -> tuple[int, ...]:
+        if self.degree is None:
+            return (_DEFAULT_DEGREE if kernel == "poly" else 1,)
+        degrees = check.degrees(self.degree)
+        if degrees != (1,) and kernel != "poly":
+            raise InputError(
+                'degree is the order of kernel="poly"; with other kernels leave it None.'
+            )
+        return degrees
+
+    def _mu(self) -> Any:
+        if isinstance(self.mu, str):
+            return check.one_of("mu, unless it is numbers,", self.mu, ("paper", "rate"))
+        return None if self.mu is None else check.positives("mu", self.mu)
+
+    def _intercept(self, schema: Schema) -> Intercept:
+        options: tuple[Intercept | None, ...] = (None, "free", "penalized")
+        asked = check.one_of("intercept", self.intercept, options)
+        if schema.has_intercept:
+            return asked or self.usual_intercept
+        if asked:
+            raise InputError(f'The formula removes the intercept, so it cannot be "{asked}".')
+        return "none"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LocalizableOptions(MachineOptions):
+    regions: Regions | int | str | None = None
+
+    @property
+    def by(self) -> str | None:
+        return None if self.regions is None else as_regions(self.regions).by
+
+    @property
+    def usual_intercept(self) -> Intercept:
+        return "free" if self.regions is None else "penalized"
+
+    def learner(
+        self,
+        inner: Estimator,
+        target: Target,
+        splitter: Splitter,
+        select: Select,
+        anchor: Estimator | None = None,
+    ) -> Learner:
+        """`inner` tuned on all rows or in each region, and shrunk toward any `anchor`."""
+        if self.regions is None:
+            return Tuned(Anchored(inner, anchor) if anchor else inner, target, splitter, select)
+        regional = Anchored(inner, None) if anchor else inner
+        tuned = Tuned(regional, target, splitter, select, nested=True)
+        return Localized(tuned, anchor, as_regions(self.regions))
 
 
 def selection(select: Any, *, deviance: bool = False) -> Select:
     options: tuple[Select | None, ...] = (None, "best", "1se", "deviance")
     return check.one_of("select", select, options if deviance else options[:-1]) or "best"
-
-
-def _deviance_is_better(arguments: Arguments, inner: Machine, target: Target) -> bool:
-    """It gained for nonlinear rules (docs/tuning.md). rho is a threshold, for utility to judge."""
-    nonlinear = inner.kernel != "series" or inner.degree != (1,)
-    whole = arguments["regions"] is None or as_regions(arguments["regions"]).n == 1
-    return isinstance(target, Decision) and nonlinear and whole and len(inner.rho) == 1
-
-
-def _intercept(arguments: Arguments, schema: Schema) -> Intercept:
-    options: tuple[Intercept | None, ...] = (None, "free", "penalized")
-    asked = check.one_of("intercept", arguments["intercept"], options)
-    if schema.has_intercept:
-        return asked or ("free" if arguments.get("regions") is None else "penalized")
-    if asked:
-        raise InputError(f'The formula removes the intercept, so it cannot be "{asked}".')
-    return "none"

@@ -1,15 +1,25 @@
 """Sun's maximum-utility SVM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from musvmstat.api import fitting, machines
-from musvmstat.core.targets import Decision, Target
+from musvmstat.api import fitting
+from musvmstat.api.machines import LocalizableOptions, selection
+from musvmstat.core import validation as check
+from musvmstat.core.errors import InputError
+from musvmstat.core.target import Target
+from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
+from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner
+from musvmstat.learners.regions import as_regions
+from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.results.fit import Fit
+from musvmstat.training.options import DecisionOptions
 from musvmstat.utility import PayoffFunction, Utility
 
 
@@ -19,6 +29,7 @@ def musvm(
     utility: Utility | PayoffFunction | None = None,
     *,
     kernel: str | Callable[..., Any] = "linear",
+    penalty: str = "l2",
     mu: Grid | str = None,
     tau: Grid = None,
     degree: Grid = None,
@@ -31,10 +42,13 @@ def musvm(
     cv: Any = 10,
     cluster: Any = None,
     time: str | None = None,
+    unit: str | None = None,
     horizon: int = 1,
     select: str | None = None,
     weights: Any = None,
     positive: Any = None,
+    missing: str = "drop",
+    functions: Mapping[str, Any] | None = None,
     solver: str = "auto",
     seed: int = 0,
     n_jobs: int = -1,
@@ -44,31 +58,74 @@ def musvm(
 
     Parameters
     ----------
-    formula : as in R, with a two-level outcome on the left.
-    data : a pandas or polars frame, a dict of columns, or the path of a data file.
-    utility : a `Utility`, or a function U(a, y, data). None gives both mistakes a loss of 1.
-    kernel : "linear"; "poly", all monomials up to `degree`; "rbf", exp(-tau |x - x'|^2); or a
-        function k(A, B) that returns the matrix of inner products of two sets of rows.
-    mu, tau, degree, rho : a number is used as it is, and a sequence is cross-validated. None is a
-        grid scaled to the data; for `degree` it is 3. `mu` may also be "paper", Sun's grid, or
-        "rate", which shrinks as Dumpert's consistency theorem needs. A `rho` below 1/2 gives the
-        positive class the wider margin.
-    include_cutoff : whether -c(x) enters as a covariate, with a coefficient that is not negative.
-    standardize : centre and scale the features and the cutoff. False is exactly Sun's problem.
-    intercept : "free" or "penalized". None is "free", or "penalized" with `regions`.
-    anchor : "logit" shrinks the rule toward a logit cut at c(x), instead of toward a constant.
-    regions : fit a rule in each of several regions: their number, "auto", or `Regions(...)`.
-    cv : a number of folds, a fold label for each row, or an object with a `split` method.
-    cluster : a column whose groups stay together in every split and standard error.
-    time, horizon : a column that orders the rows, and the periods until an outcome is known.
-        Every split then looks only backward.
-    select : "best" or "1se" go by held-out utility, as in cv.glmnet; "deviance" by a smoother
+    formula : str
+        The outcome and the terms, as in R.
+    data : DataFrame, dict or path
+        A pandas or polars frame, a dict of columns, or the path of a data file.
+    utility : Utility or callable, optional
+        The payoffs, or a function U(a, y, data). None gives both mistakes a loss of 1.
+    kernel : {"linear", "poly", "rbf"} or callable
+        "poly" is all monomials up to `degree`, and "rbf" is exp(-tau |x - x'|^2). A function k(A,
+        B) returns the matrix of inner products of two sets of rows.
+    penalty : {"l2", "l1"}
+        "l1" gives a sparse rule with exact zeros, for kernel="linear" or "poly".
+    mu : float, sequence or {"paper", "rate"}, optional
+        The penalty. A number is used as it is, a sequence is cross-validated, and None is a grid
+        scaled to the data. "paper" is Sun's grid, and "rate" shrinks as Dumpert's consistency
+        theorem needs.
+    tau : float or sequence, optional
+        The parameter of kernel="rbf". None is a grid scaled to the data.
+    degree : int or sequence, optional
+        The order of kernel="poly". None is 3.
+    rho : float or sequence
+        Sets the two class margins. Below 1/2 the positive class has the wider one.
+    include_cutoff : bool
+        Whether -c(x) enters as a covariate, with a coefficient that is not negative.
+    standardize : bool
+        Whether to centre and scale the features. False solves the problem in the data's units, as
+        Sun does.
+    intercept : {"free", "penalized"}, optional
+        None is "free", or "penalized" in a localized fit.
+    anchor : {"logit"}, optional
+        Shrink the rule toward a logit cut at c(x), instead of toward a constant.
+    regions : int, "auto" or Regions, optional
+        Fit a rule in each of several regions, and blend them.
+    cv : int, sequence or splitter
+        A number of folds, a fold label for each row, or an object with a `split` method.
+    cluster : str or list of str, optional
+        A column whose groups stay together in every split and standard error, or two columns for
+        two-way standard errors.
+    time : str, optional
+        A column that orders the rows. Every split then looks only backward.
+    unit : str, optional
+        The column of a panel's unit. Lags stay within it, and it is the default `cluster`.
+    horizon : int
+        The periods of `time` until an outcome is known.
+    select : {"best", "1se", "deviance"}, optional
+        "best" and "1se" go by held-out utility, as in cv.glmnet, and "deviance" by a smoother
         criterion. None is "deviance" for a global nonlinear rule with one `rho`, else "best".
-    weights : sampling weights: an array, a column, or an expression, which may use the outcome.
-    positive : the outcome's level that is coded +1.
-    solver : "quadprog" hands it the whole problem, as a reference for small samples.
-    seed, n_jobs, progress : the same seed gives the same result for any number of workers.
-        A progress bar shows on long work in a terminal, unless `progress` says otherwise.
+    weights : array or str, optional
+        Sampling weights: an array, a column, or an expression, which may use the outcome.
+    positive : object, optional
+        The outcome's level that is coded +1.
+    missing : {"drop", "model"}
+        "drop" leaves out the rows that lack a covariate. "model" keeps them: a missing number gets
+        a fill and an indicator, and a missing level becomes a level.
+    functions : dict, optional
+        Your own functions and constants by name, searched before the calling scope.
+    solver : {"auto", "quadprog"}
+        "quadprog" hands it the whole problem, as a reference for small samples.
+    seed : int
+        Sets the folds, the regions and any search.
+    n_jobs : int
+        The number of workers, or -1 for every core. It never changes a result.
+    progress : bool, optional
+        Whether to show a progress bar. None shows one on long work in a terminal.
+
+    Returns
+    -------
+    Fit
+        The fitted rule, with `predict`, `summary`, `validate` and `report` among its members.
 
     Examples
     --------
@@ -78,12 +135,70 @@ def musvm(
     >>> fit.nobs, fit.converged
     (1000, True)
     """
-    return fitting.fit("musvm", locals())
+    options = MusvmOptions(
+        formula=formula,
+        utility=utility,
+        kernel=kernel,
+        penalty=penalty,
+        mu=mu,
+        tau=tau,
+        degree=degree,
+        rho=rho,
+        include_cutoff=include_cutoff,
+        standardize=standardize,
+        intercept=intercept,
+        anchor=anchor,
+        regions=regions,
+        cv=cv,
+        cluster=cluster,
+        time=time,
+        unit=unit,
+        horizon=horizon,
+        select=select,
+        weights=weights,
+        positive=positive,
+        missing=missing,
+        functions=functions,
+        solver=solver,
+        seed=seed,
+        n_jobs=n_jobs,
+        progress=progress,
+    )
+    return fitting.fit(options, data)
 
 
-def _recipe(given: fitting.Arguments, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
-    machine = machines.machine(given, schema, Decision())
-    return Decision(), machines.learner(given, schema, machine, Decision(), splitter)
+@dataclass(frozen=True, kw_only=True, eq=False)
+class MusvmOptions(LocalizableOptions, DecisionOptions):
+    function = "musvm"
 
+    penalty: str = "l2"
+    rho: Grid = 0.5
+    include_cutoff: bool = True
+    anchor: str | None = None
 
-fitting.register(musvm, _recipe)
+    def design(self, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
+        machine = self.machine(
+            schema,
+            Decision(),
+            rho=self.rho,
+            include_cutoff=self.include_cutoff,
+            penalty=self.penalty,
+        )
+        if self.regions is not None and len(machine.rho) > 1:
+            raise InputError(
+                f"Regions must share one rho for their scores to blend; got {list(machine.rho)}."
+            )
+        anchor = None
+        if check.one_of("anchor", self.anchor, (None, "logit")):
+            anchor = Likelihood(schema.has_intercept)
+        return Decision(), self.learner(
+            machine, Decision(), splitter, self._select(machine), anchor
+        )
+
+    def _select(self, machine: Machine) -> Select:
+        """Deviance gained for nonlinear rules (docs/tuning.md); only utility can judge rho."""
+        nonlinear = machine.kernel != "series" or machine.degree != (1,)
+        whole = self.regions is None or as_regions(self.regions).n == 1
+        if self.select is None and nonlinear and whole and len(machine.rho) == 1:
+            return "deviance"
+        return selection(self.select, deviance=True)

@@ -83,7 +83,7 @@ def predict(given: Namespace) -> None:
     data = read_for_fit(given.file, schema.types, **options)
     if absent := [name for name in ids if name not in data]:
         raise no_such_column(absent[0], list(data))
-    types = given.type or (["action", "label", "score"] if study.is_decision else ["score"])
+    types = given.type or (["action", "label", "score"] if study.offers("actions") else ["score"])
     columns = (predictions.predict(study, data, kind) for kind in types)
     answers = pd.DataFrame({column.name: column for column in columns})
     if repeated := [name for name in ids if name in answers]:

@@ -52,34 +52,64 @@ def monomial_names(names: Sequence[str], degree: int) -> list[str]:
     ]
 
 
+class Basis:
+    """The base of all bases. g(x) is a linear combination of a basis's functions."""
+
+    # What the coefficients of `slopes` leave out of g, in words; "" if nothing.
+    remainder = "a sum of kernel functions"
+
+    def combine(self, X: Array, coefs: Array) -> Array:
+        """g(x) for each row of `coefs`: one row a rule, one column a row of X."""
+        raise NotImplementedError
+
+    def slopes(self, coef: Array, names: Sequence[str]) -> tuple[float, dict[str, float]]:
+        """The constant and the coefficients of g's explicit terms, in the data's own units."""
+        return 0.0, {}
+
+    def diagonal(self, X: Array) -> Array:
+        """K(x, x)."""
+        raise NotImplementedError
+
+    def gram(self, X: Array, other: Array) -> Array:
+        """K(x, x'), with a row for each row of X."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False)
-class SeriesBasis:
+class SeriesBasis(Basis):
     """Scaled monomials. Degree 1 is the linear rule."""
 
     degree: int
     scaling: Scaling
 
+    remainder = ""
+
     def features(self, X: Array) -> Array:
         return self.scaling.apply(monomials(X, self.degree))
 
     def combine(self, X: Array, coefs: Array) -> Array:
-        """g(x) for each row of `coefs`: one row a rule, one column a row of X."""
         g = np.empty((len(coefs), len(X)))
         for rows in row_blocks(len(X), coefs.shape[1]):
             g[:, rows] = coefs @ self.features(X[rows]).T
         return g
 
+    def slopes(self, coef: Array, names: Sequence[str]) -> tuple[float, dict[str, float]]:
+        slope, named = coef / self.scaling.scale, dict[str, float]()
+        for name, value in zip(monomial_names(names, self.degree), slope, strict=True):
+            # The formula's x:z and the expansion's x:z are one column under one name.
+            named[name] = named.get(name, 0.0) + float(value)
+        return -float(slope @ self.scaling.center), named
+
     def diagonal(self, X: Array) -> Array:
-        """K(x, x)."""
-        F = self.features(X)
-        return np.einsum("ij,ij->i", F, F)
+        blocks = (self.features(X[rows]) for rows in row_blocks(len(X), len(self.scaling.scale)))
+        return np.concatenate([np.zeros(0), *(np.einsum("ij,ij->i", F, F) for F in blocks)])
 
     def gram(self, X: Array, other: Array) -> Array:
         return self.features(X) @ self.features(other).T
 
 
 @dataclass(frozen=True, eq=False)
-class KernelBasis:
+class KernelBasis(Basis):
     """K(x, X_i) on scaled covariates."""
 
     kernel: Kernel
@@ -100,6 +130,3 @@ class KernelBasis:
 
     def gram(self, X: Array, other: Array) -> Array:
         return self.kernel(self.scaling.apply(X), self.scaling.apply(other))
-
-
-Basis = SeriesBasis | KernelBasis

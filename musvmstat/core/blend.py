@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -10,35 +10,38 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.partitions import Members, Partition
-from musvmstat.core.rules import Certificate, Expansion, Rule
+from musvmstat.core.rules import Component, Link, Rule, Share
 from musvmstat.core.sample import Sample
 
 Scheme = Literal["smooth", "equal"] | tuple[float, ...] | UserFunction
-
-
-class Share(NamedTuple):
-    """A region's say in the scores of a sample."""
-
-    rows: Array
-    v: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Blend(Rule):
     partition: Partition
     scheme: Scheme
-    rules: tuple[Expansion, ...]  # one a region
+    rules: tuple[Rule, ...]  # one a region
     elsewhere: float  # the score at a level that training never saw
 
     @property
-    def certificates(self) -> tuple[Certificate, ...]:
-        return tuple(rule.certificate for rule in self.rules)
+    def components(self) -> tuple[Component, ...]:
+        return tuple(
+            one._replace(region=b) for b, rule in enumerate(self.rules) for one in rule.components
+        )
+
+    @property
+    def remainder(self) -> str:
+        return "a blend of regional rules"
+
+    @property
+    def scale(self) -> Link | None:
+        scales = {rule.scale for rule in self.rules}
+        return scales.pop() if len(scales) == 1 else None
 
     def shares(self, sample: Sample) -> list[Share]:
         return weigh(self.scheme, self.partition.members(sample), sample)
 
     def cells(self, sample: Sample) -> Array:
-        """The position in `rules` of the cell that each row lies in; -1 for an unseen level."""
         cells = np.full(len(sample), -1)
         for b, (rows, closeness) in enumerate(self.partition.members(sample)):
             cells[rows[closeness == 1]] = b

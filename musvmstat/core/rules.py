@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import special
@@ -14,16 +14,21 @@ from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 
 Link = Literal["logit", "probit"]
+Coefficients = dict[str, float]
+
+INTERCEPT, CUTOFF, LOGIT_CUTOFF = "Intercept", "(cutoff)", "(logit cutoff)"
 
 # Where an action dominates, c(x) is 0 or 1 and its log-odds would be infinite.
 _CUTOFF_FLOOR = 1e-15
+_CDFS = {"logit": special.expit, "probit": special.ndtr}
+_INVERSE_CDFS = {"logit": special.logit, "probit": special.ndtri}
 
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
     """How well a rule solves its training problem."""
 
-    objective: float
+    objective: float  # NaN where there was no problem to solve
     gap: float  # relative distance to a proven bound; NaN where there is none
     converged: bool
     finish: str  # the method that produced the rule, in the summary's words
@@ -31,24 +36,89 @@ class Certificate:
     multipliers: Array | None = None  # signed; one for each of the loss's learnable rows
     unit: float = 1.0  # one unit of the solved problem's score, in the outcome's units
 
+    @property
+    def was_solved(self) -> bool:
+        return not np.isnan(self.objective)
+
+
+class Component(NamedTuple):
+    """The solution of one training problem, and its place in a rule."""
+
+    rule: "Expansion"
+    weight: float = 1.0
+    anchor: "Rule | None" = None  # its score was the problem's offset
+    region: int = 0  # the position of its `Share`
+
+
+class Share(NamedTuple):
+    """A region's say in the scores of a sample."""
+
+    rows: Array
+    v: Array
+
 
 class Rule:
+    """The base of all rules. A rule that is made of others answers for all of them."""
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """One for each problem that was solved for this rule, an anchor's apart."""
+        raise NotImplementedError
+
+    @classmethod
+    def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
+        """One row of scores for each of several rules of one `family`."""
+        raise NotImplementedError
+
+    def score_terms(self, names: Sequence[str]) -> Coefficients:
+        """Coefficients in the data's units, which give all of the score but its `remainder`."""
+        return {}
+
+    @property
+    def remainder(self) -> str:
+        """What the coefficients leave out, in words; "" if they are the whole rule."""
+        raise NotImplementedError
+
     @property
     def family(self) -> Hashable:
         """Rules of one family share work when they are scored together."""
         return id(self)
 
     @property
-    def certificates(self) -> tuple[Certificate, ...]:
-        """One for each problem that was solved for this rule, an anchor's apart."""
-        raise NotImplementedError
+    def shrunk_toward(self) -> "Rule | None":
+        """The anchor, if this rule is a correction to one."""
+        return None
 
-    @classmethod
-    def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
-        raise NotImplementedError
+    @property
+    def scale(self) -> Link | None:
+        """The link, if the score is the index of a probability less that of the cutoff."""
+        return None
+
+    @property
+    def certificate_of_worst(self) -> Certificate:
+        """The certificate of the problem that was solved least well."""
+        found = (component.rule.certificate for component in self.components)
+        return max(found, key=lambda one: (not one.converged, one.gap))
 
     def score(self, sample: Sample) -> Array:
         return self.score_family([self], sample)[0]
+
+    def probability(self, sample: Sample) -> Array:
+        """P(y = 1), from a rule that has a `scale`."""
+        assert self.scale is not None
+        return _CDFS[self.scale](self.score(sample) + cutoff_index(sample, self.scale))
+
+    def coefficients(self, names: Sequence[str]) -> Coefficients:
+        """The coefficients as users know them."""
+        return self.score_terms(names)
+
+    def shares(self, sample: Sample) -> list[Share]:
+        """For each region, the rows that it has a say in and its weights."""
+        return [Share(np.arange(len(sample)), np.ones(len(sample)))]
+
+    def cells(self, sample: Sample) -> Array:
+        """The region whose cell each row lies in; -1 for a level that training never saw."""
+        return np.zeros(len(sample), dtype=int)
 
 
 def score_all(rules: Sequence[Rule], sample: Sample) -> Array:
@@ -60,6 +130,18 @@ def score_all(rules: Sequence[Rule], sample: Sample) -> Array:
     for (kind, _), members in families.items():
         scores[members] = kind.score_family([rules[j] for j in members], sample)
     return scores
+
+
+def cutoff_index(sample: Sample, link: Link) -> Array:
+    """The index at which the probability equals c(x); for a logit, the cutoff's log-odds."""
+    return _INVERSE_CDFS[link](np.clip(sample.cutoff, _CUTOFF_FLOOR, 1 - _CUTOFF_FLOOR))
+
+
+def _summed(parts: Sequence[Coefficients], weights: Sequence[float]) -> Coefficients:
+    total: Coefficients = {}
+    for part, weight in zip(parts, weights, strict=True):
+        total |= {name: total.get(name, 0.0) + weight * value for name, value in part.items()}
+    return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,13 +170,25 @@ class Expansion(Rule):
         return id(self.basis), id(self.cutoff_scaling)
 
     @property
-    def certificates(self) -> tuple[Certificate, ...]:
-        return (self.certificate,)
+    def components(self) -> tuple[Component, ...]:
+        return (Component(self),)
+
+    @property
+    def remainder(self) -> str:
+        return self.basis.remainder
 
     def z(self, sample: Sample) -> Array:
         if self.cutoff_scaling is None:
             return np.zeros(len(sample))
         return self.cutoff_scaling.apply(-sample.cutoff)
+
+    def score_terms(self, names: Sequence[str]) -> Coefficients:
+        intercept, cutoff = self.kappa_0, {}
+        if self.cutoff_scaling is not None:
+            intercept += self.kappa_c * float(self.cutoff_scaling.apply(np.zeros(1))[0])
+            cutoff[CUTOFF] = self.kappa_c / float(self.cutoff_scaling.scale[0])
+        at_origin, slopes = self.basis.slopes(self.coef, names)
+        return {INTERCEPT: intercept + at_origin, **slopes, **cutoff}
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
@@ -104,44 +198,122 @@ class Expansion(Rule):
         return f
 
 
+class _AroundOne(Rule):
+    """A rule whose components and regions are those of one rule inside it."""
+
+    @property
+    def _inner(self) -> Rule:
+        raise NotImplementedError
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        return self._inner.components
+
+    @property
+    def remainder(self) -> str:
+        return self._inner.remainder
+
+    def shares(self, sample: Sample) -> list[Share]:
+        return self._inner.shares(sample)
+
+    def cells(self, sample: Sample) -> Array:
+        return self._inner.cells(sample)
+
+
 @dataclass(frozen=True, eq=False)
-class Threshold(Rule):
+class Threshold(_AroundOne):
     """A probability model cut at c(x). The score is its index minus the index that gives c(x)."""
 
-    index: Expansion
+    index: Rule
     link: Link
 
     @property
-    def certificates(self) -> tuple[Certificate, ...]:
-        return self.index.certificates
+    def _inner(self) -> Rule:
+        return self.index
+
+    @property
+    def scale(self) -> Link:
+        return self.link
 
     def probability(self, sample: Sample) -> Array:
-        return (special.expit if self.link == "logit" else special.ndtr)(self.index.score(sample))
+        return _CDFS[self.link](self.index.score(sample))
+
+    def coefficients(self, names: Sequence[str]) -> Coefficients:
+        return self.index.score_terms(names)
+
+    def score_terms(self, names: Sequence[str]) -> Coefficients:
+        return self.index.score_terms(names) | {f"({self.link} cutoff)": 1.0}
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         (rule,) = rules
-        c = np.clip(sample.cutoff, _CUTOFF_FLOOR, 1 - _CUTOFF_FLOOR)
-        bar = (special.logit if rule.link == "logit" else special.ndtri)(c)
-        return (rule.index.score(sample) - bar)[None]
+        return (rule.index.score(sample) - cutoff_index(sample, rule.link))[None]
 
 
 @dataclass(frozen=True, eq=False)
-class Corrected(Rule):
+class Corrected(_AroundOne):
     """An anchor's score o(x), plus a rule that was fitted with it as an offset."""
 
     anchor: Rule
     correction: Rule
 
     @property
+    def _inner(self) -> Rule:
+        return self.correction
+
+    @property
     def family(self) -> Hashable:
         return id(self.anchor)
 
     @property
-    def certificates(self) -> tuple[Certificate, ...]:
-        return self.correction.certificates
+    def components(self) -> tuple[Component, ...]:
+        return tuple(one._replace(anchor=self.anchor) for one in self.correction.components)
+
+    @property
+    def shrunk_toward(self) -> Rule:
+        return self.anchor
+
+    @property
+    def remainder(self) -> str:
+        return self.correction.remainder or self.anchor.remainder
+
+    def score_terms(self, names: Sequence[str]) -> Coefficients:
+        return _summed([self.anchor.score_terms(names), self.correction.score_terms(names)], [1, 1])
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         corrections = score_all([rule.correction for rule in rules], sample)
         return rules[0].anchor.score(sample) + corrections
+
+
+@dataclass(frozen=True, eq=False)
+class Averaged(Rule):
+    """The weighted sum of the scores of several rules, each of them for all rows."""
+
+    rules: tuple[Rule, ...]
+    weights: tuple[float, ...]
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        return tuple(
+            one._replace(weight=weight * one.weight)
+            for rule, weight in zip(self.rules, self.weights, strict=True)
+            for one in rule.components
+        )
+
+    @property
+    def remainder(self) -> str:
+        return " and ".join(dict.fromkeys(rule.remainder for rule in self.rules if rule.remainder))
+
+    @property
+    def scale(self) -> Link | None:
+        scales = {rule.scale for rule in self.rules}
+        return scales.pop() if len(scales) == 1 and np.isclose(sum(self.weights), 1) else None
+
+    def score_terms(self, names: Sequence[str]) -> Coefficients:
+        return _summed([rule.score_terms(names) for rule in self.rules], self.weights)
+
+    @classmethod
+    def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
+        (rule,) = rules
+        return (np.array(rule.weights) @ score_all(rule.rules, sample))[None]

@@ -2,30 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from musvmstat.core.parallel import Workers
+from musvmstat.core.description import Description
+from musvmstat.core.phrases import Phrase
 from musvmstat.core.rules import Corrected, Expansion, Rule
 from musvmstat.core.sample import Sample
-from musvmstat.estimators.estimator import Estimator, Setting
+from musvmstat.estimators.estimator import Estimator, Fitted, Setting, Wrapper
 
 
 @dataclass(frozen=True)
-class Anchored:
+class Anchored(Wrapper):
     """Fit `inner` with the anchor's score as an offset. At mu = inf the anchor stands alone.
 
     Without an `anchor`, the sample brings an offset that was fitted once, elsewhere, and the
     rules are the corrections alone.
     """
 
-    inner: Estimator
     anchor: Estimator | None
+    noun: str = "the logit"  # what to call the anchor
 
     def grid(self, sample: Sample) -> list[Setting]:
         grid = self.inner.grid(sample)
         return grid if len(grid) == 1 else [grid[0] | {"mu": np.inf}, *grid]
+
+    def is_incumbent(self, setting: Setting) -> bool:
+        return setting.get("mu") == np.inf
 
     def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> Sequence[Rule]:
         if self.anchor is None:
@@ -36,15 +39,29 @@ class Anchored:
         )
         return [Corrected(anchor, correction) for correction in corrections]
 
-    def workers(self, sample: Sample) -> Workers:
-        return self.inner.workers(sample)
-
-    def frozen(self, sample: Sample, *, short_grids: bool) -> "Anchored":
-        inner: Any = self.inner
-        return replace(self, inner=inner.frozen(sample, short_grids=short_grids))
+    def describe(self, fitted: Fitted) -> Description:
+        inner = self.inner.describe(fitted)
+        moved = any(one.rule.certificate.was_solved for one in fitted.rule.components)
+        method = Phrase(
+            "The score is that of {anchor} plus a correction, and only the correction is "
+            r"penalized. So a larger $\mu$ pulls the rule toward {anchor}.",
+            anchor=self.noun,
+        )
+        return replace(
+            inner,
+            qualifiers=(*inner.qualifiers, f"anchored at {self.noun}"),
+            method=(*inner.method, (method, "" if moved else "Here the correction is zero.")),
+            advice="",
+            anchor=self.noun,
+        ).lacking(
+            {
+                "bounds": "Sun's theorems do not cover an anchor that was fitted to the same rows",
+                "robustness": "a few outlying rows can move its anchor by any amount",
+            }
+        )
 
     def _corrections(self, sample: Sample, settings: Sequence[Setting], final: bool) -> list[Rule]:
-        finite = [setting for setting in settings if np.isfinite(setting["mu"])]
-        fitted = iter(self.inner.path(sample, finite, final=final) if finite else ())
+        others = [setting for setting in settings if not self.is_incumbent(setting)]
+        fitted = iter(self.inner.path(sample, others, final=final) if others else ())
         none = Expansion.constant(sample.X.shape[1], 0.0, "the anchor, unchanged")
-        return [next(fitted) if np.isfinite(setting["mu"]) else none for setting in settings]
+        return [none if self.is_incumbent(setting) else next(fitted) for setting in settings]

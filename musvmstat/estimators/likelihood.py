@@ -6,19 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from musvmstat.core.bases import SeriesBasis, monomials
+from musvmstat.core.description import DEGREE, Description, polynomial_shape
 from musvmstat.core.parallel import Workers
+from musvmstat.core.phrases import Phrase
 from musvmstat.core.rules import Certificate, Expansion, Link, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.estimators.estimator import Setting
+from musvmstat.estimators.estimator import Estimator, Fitted, Setting
 from musvmstat.solvers.likelihood import maximize_likelihood
 
-SEPARATED = "Newton's method; the classes are separable, so the coefficients have no finite value"
+_SEPARATED = "Newton's method; the classes are separable, so the coefficients have no finite value"
 _THREADED_CELLS = 500_000
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Likelihood(Estimator):
     has_intercept: bool
     link: Link = "logit"
     degree: tuple[int, ...] = (1,)
@@ -34,6 +36,29 @@ class Likelihood:
     def workers(self, sample: Sample) -> Workers:
         return "threads" if sample.X.size >= _THREADED_CELLS else "none"
 
+    def describe(self, fitted: Fitted) -> Description:
+        method = Phrase(
+            "The score is a {link} index, fitted by maximum likelihood, minus the index at which "
+            "the probability equals $c(x)$. The payoffs play no part in the coefficients.",
+            link=self.link,
+        )
+        note = Phrase("They give the index. The score is that minus the index of $c(x)$.")
+        return Description(
+            f"{self.link.capitalize()} cut at c(x)",
+            (polynomial_shape(fitted.setting["degree"]),),
+            (DEGREE,),
+            method=(method,),
+            coefficient_note=note,
+        )
+
+    def warning(self, certificate: Certificate) -> str:
+        if certificate.finish != _SEPARATED:
+            return ""
+        return (
+            "The covariates separate the two outcomes, so the likelihood has no maximum: the "
+            "decisions are usable, but the coefficients and probabilities are not."
+        )
+
     def fit(self, sample: Sample, degree: int) -> Threshold:
         phi = monomials(sample.X, degree)
         scaling = Scaling.learn(phi, sample.weights, centred=self.has_intercept)
@@ -43,7 +68,7 @@ class Likelihood:
             objective=found.loss,
             gap=np.nan,
             converged=found.converged and not found.separated,
-            finish=SEPARATED if found.separated else "Newton's method",
+            finish=_SEPARATED if found.separated else "Newton's method",
         )
         kappa_0 = float(found.coef[0]) * self.has_intercept
         index = Expansion(SeriesBasis(degree, scaling), found.coef[1:], kappa_0, certificate)

@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.bases import Basis, KernelBasis, SeriesBasis, count_monomials, monomials
+from musvmstat.core.description import Description
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.kernels import Gaussian, Kernel, UserKernel
 from musvmstat.core.limits import check_design_size
@@ -21,10 +22,17 @@ from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Certificate, Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.core.targets import Quantile, Target
+from musvmstat.core.target import Target
 from musvmstat.estimators import grids
-from musvmstat.estimators.estimator import Setting
-from musvmstat.solvers.dispatch import Solver, check_size, solve_on_features, solve_on_kernel
+from musvmstat.estimators.estimator import Estimator, Fitted, Part, Premises, Setting, Support
+from musvmstat.estimators.machine_words import describe_machine
+from musvmstat.solvers.dispatch import (
+    Penalty,
+    Solver,
+    check_size,
+    solve_on_features,
+    solve_on_kernel,
+)
 from musvmstat.solvers.outliers import solve_with_outliers
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Problem, Solution
 
@@ -32,6 +40,7 @@ from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Problem,
 _KERNEL_CUTOFF_SPREAD = 0.3
 _CONSTANT_CUTOFF = 1e-12
 _KERNEL_PROBE_ROWS = 200
+_ON_MARGIN = 1e-6
 # Below these sizes threads mostly wait for the interpreter.
 _THREADED_KERNEL_ROWS = 200
 _THREADED_SERIES_ROWS = 5_000
@@ -47,7 +56,7 @@ class Scales:
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class Machine(Estimator):
     """A value of None for mu or tau asks for the default grid."""
 
     loss: Target
@@ -62,6 +71,7 @@ class Machine:
     solver: Solver
     scales: Scales | None = None  # frozen in advance, instead of learnt in each fit
     short_grids: bool = False  # for one of many small regions
+    penalty: Penalty = "l2"
 
     def grid(self, sample: Sample) -> list[Setting]:
         sample = self.learnable(sample)
@@ -98,12 +108,12 @@ class Machine:
             if self.kernel == "series":
                 width = count_monomials(sample.X.shape[1], int(degree))
                 basis = SeriesBasis(int(degree), scales.features.first(width))
-                solve = partial(solve_on_features, Z[:, :width])
+                solve = partial(solve_on_features, self.penalty, Z[:, :width])
             else:
                 basis = KernelBasis(self._kernel(tau), scales.features, Z)
                 solve = partial(solve_on_kernel, basis.kernel, Z)
             solve = partial(solve, mus=mus, solver=self.solver, final=final)
-            if isinstance(self.loss, Quantile):
+            if self.loss.has_outliers:
                 found = solve_with_outliers(solve, problems[rho])
             else:
                 found = solve(problems[rho])
@@ -115,11 +125,74 @@ class Machine:
         least = _THREADED_SERIES_ROWS if self.kernel == "series" else _THREADED_KERNEL_ROWS
         return "threads" if len(sample) >= least else "none"
 
+    def describe(self, fitted: Fitted) -> Description:
+        return describe_machine(self, fitted)
+
+    def warning(self, certificate: Certificate) -> str:
+        if certificate.converged:
+            return ""
+        advice = "a larger mu" if self.standardize else "standardize=True"
+        return (
+            f"The fit is not certified: its relative duality gap is {certificate.gap:.1e}, above "
+            f"{FINAL_GAP:.0e}. Try {advice}, or rescale the covariates."
+        )
+
+    def margins(self, setting: Setting) -> tuple[float, ...]:
+        return self.loss.margins(setting.get("rho", self.rho[0]))
+
+    def support(self, part: Part) -> Support:
+        """Multipliers are not unique when rows tie, so the margin decides (Sun's footnote 8)."""
+        certificate = part.rule.certificate
+        rows = np.flatnonzero(self.loss.learnable(part.sample))
+        multipliers = certificate.multipliers
+        if multipliers is None:  # no problem was solved
+            rows, multipliers = rows[:0], np.zeros(0)
+        sample, scores = part.sample.take(rows), part.scores()[rows]
+        r, lo, hi = self.loss.loss(sample, part.setting["rho"]) if len(rows) else np.zeros((3, 0))
+        e = r - scores
+        e[np.abs(e) <= _ON_MARGIN * certificate.unit] = 0.0
+        kept = (e == 0) | (np.maximum(lo * e, hi * e) > 0)
+        columns = {
+            "outcome": self.loss.reported(sample.y),
+            "multiplier": np.abs(multipliers),
+            "max_multiplier": np.where((multipliers > 0) | (lo == 0), hi, -lo),
+            "score": scores,
+            "slack": np.abs(e),
+            **self.loss.support_columns(sample, scores, e),
+        }
+        columns = {name: column[kept] for name, column in columns.items()}
+        return Support(part.positions[rows][kept], sample.take(kept), multipliers[kept], columns)
+
+    def votes(self, part: Part, support: Support, sample: Sample) -> Array:
+        """lambda_i y_i K_c(x, X_i) / mu, as in Sun's section 3.2.3."""
+        rule = part.rule
+        K = rule.basis.gram(sample.X, support.sample.X)
+        if rule.kappa_c > 0:
+            K += np.outer(rule.z(sample), rule.z(support.sample))
+        return K * (rule.certificate.unit * support.multipliers / part.setting["mu"])
+
+    def premises(self, sample: Sample) -> Premises:
+        # Corollary 6 lets the candidates depend on n, and on nothing else in the sample.
+        follows_spread = self.tau is None if self.kernel == "rbf" else self.mu is None
+        follows_count = self.mu in (None, "paper") and not self.loss.learnable(sample).all()
+        departures = ["the features were scaled on this sample (standardize=True)"]
+        departures = departures if self.standardize else []
+        if follows_spread or follows_count:
+            departures.append("the default mu or tau was set from this sample")
+        return Premises(
+            self.loss,
+            self.intercept,
+            scaled_on_sample=self.standardize,
+            raw_cutoff=self.include_cutoff and not self.standardize,
+            bounded_kernel=self.kernel == "rbf",
+            departures=tuple(departures),
+        )
+
     def learnable(self, sample: Sample) -> Sample:
         rows = self.loss.learnable(sample)
         return sample if rows.all() else sample.take(rows)
 
-    def frozen(self, sample: Sample, *, short_grids: bool = False) -> "Machine":
+    def frozen(self, sample: Sample, *, short_grids: bool = False) -> Self:
         """This machine with its scales fixed on `sample`, as the robustness bounds need."""
         sample = self.learnable(sample)
         scales = self._learn_scales(monomials(sample.X, max(self.degree)), sample)

@@ -11,13 +11,15 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.bases import SeriesBasis, count_monomials, monomials
+from musvmstat.core.description import DEGREE, NO_THEORY, Description, polynomial_shape
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_EXACT_ROWS, MAX_SCORE_FEATURES
-from musvmstat.core.parallel import Workers, generator
-from musvmstat.core.rules import Certificate, Expansion
+from musvmstat.core.numerals import percent
+from musvmstat.core.parallel import generator
+from musvmstat.core.rules import CUTOFF, Certificate, Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.estimators.estimator import Setting
+from musvmstat.estimators.estimator import Fitted, NestedModels, Setting
 from musvmstat.solvers.score.maximize import ScoreSolution, maximize_score
 
 _SEARCHES = 4
@@ -25,7 +27,7 @@ _SEARCH_STREAM = 7
 
 
 @dataclass(frozen=True)
-class MaxUtility:
+class MaxUtility(NestedModels):
     has_intercept: bool
     degree: tuple[int, ...]
     include_cutoff: bool
@@ -54,11 +56,40 @@ class MaxUtility:
             for setting in settings
         ]
 
-    def workers(self, sample: Sample) -> Workers:
-        return "none"
+    def describe(self, fitted: Fitted) -> Description:
+        found, obstacles = fitted.rule.certificate_of_worst, dict(NO_THEORY)
+        del obstacles["duality_gap"]
+        if np.isnan(found.gap):
+            obstacles["duality_gap"] = "a search proves no bound; exact=True gives one"
+        solver = found.finish
+        if found.gap > 0:
+            solver += f"; its loss may be up to {percent(found.gap, 1)} above the least"
+        return Description(
+            "Maximum-utility rule (Elliott and Lieli)",
+            (polynomial_shape(fitted.setting["degree"]),),
+            (DEGREE,),
+            method=(
+                "As in Elliott and Lieli, the coefficients are chosen to maximise the sample's "
+                "mean utility itself. Only the sign of the score has a meaning.",
+            ),
+            solver=solver,
+            terms=(CUTOFF,) if self.include_cutoff else (),
+            coefficient_note="Many other coefficients would make the same decisions in this "
+            "sample, and no standard errors are known.",
+            obstacles=obstacles,
+        )
+
+    def warning(self, certificate: Certificate) -> str:
+        if certificate.converged:
+            return ""
+        return (
+            f"The rule is not proven optimal: up to {certificate.gap:.1%} of its loss may be "
+            "avoidable. Try a longer time_limit with exact=True, fewer rows or terms, or centred "
+            "covariates."
+        )
 
     def supremum(self, sample: Sample, w: Array, setting: Setting) -> float:
-        """The largest sum_i w_i a(x_i) that one search finds among this setting's rules a."""
+        """The best that one search finds, which may fall short."""
         rule = self._maximize(sample, w, int(setting["degree"]), 1, None)
         return float(np.abs(w).sum() - 2 * rule.certificate.objective)
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.rules import Expansion
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Decision, class_margins
-from musvmstat.estimators.machine import Machine
+from musvmstat.core.targets import class_margins
+from musvmstat.estimators.estimator import Part, Premises
 from musvmstat.inference import arguments
 from musvmstat.inference.arguments import Pair
 from musvmstat.inference.sampling import departures
@@ -64,13 +64,18 @@ def explain_bounds(
     intercept_max: float | None = None,
     utility_range: Any = None,
 ) -> Bounds:
-    """Raises NotApplicableError for any fit but a global, unanchored MU-SVM."""
-    machine, rule = _covered(study)
+    """Raises NotApplicableError for a fit that the theorems do not cover."""
+    if reason := study.description.obstacles.get("bounds"):
+        raise study.refuse("bounds", f"{reason}. Use evaluate() or validate() for an interval")
+    part = study.only_part("bounds")
     delta = arguments.probability("delta", delta, 0.05)
     counted = study.sample.weights > 0
     sample = study.sample if counted.all() else study.sample.take(counted)
     share = sample.weights / sample.weights.sum()
-    theorem = _theorem(study, sample, study.scores[counted], psi_max, kernel_max, intercept_max)
+    premises, scores = study.estimator.premises(sample), study.scores[counted]
+    theorem = _theorem(
+        premises, part._replace(sample=sample), scores, psi_max, kernel_max, intercept_max
+    )
     given = None if gamma is None else _gamma(gamma, theorem.q)
 
     # U(y, y, x), or the dominant action's payoff: mean utility is its mean minus the loss, (27).
@@ -80,7 +85,7 @@ def explain_bounds(
     best_at_least = share @ best - hoeffding
 
     declared = dict(zip(_SUPREMA, (psi_max, kernel_max, utility_range), strict=True))
-    reasons = _reasons(study, machine, rule, sample, declared)
+    reasons = _reasons(study, premises, sample, declared)
     candidates = len(study.tuning.candidates) if study.tuning else 1
     tuned = None
     if candidates > 1:
@@ -109,25 +114,11 @@ def explain_bounds(
     return Bounds(table, delta, largest, constant, tuple(reasons), tuned, theorem)
 
 
-def _covered(study: Study) -> tuple[Machine, Expansion]:
-    study.require_decision("bounds")
-    machine, rule = study.spec.estimator, study.model.rule
-    if not (isinstance(machine, Machine) and machine.loss == Decision("utility")):
-        reason = "Sun's theorems are about the maximum-utility SVM"
-    elif study.anchor is not None:
-        reason = "Sun's theorems do not cover an anchor that was fitted to the same rows"
-    elif not isinstance(rule, Expansion) or machine.scales is not None:
-        reason = "Sun's theorems do not cover a blend of regional rules"
-    else:
-        return machine, rule
-    raise study.refuse("bounds", f"{reason}. Use evaluate() or validate() for an interval")
-
-
 def _theorem(
-    study: Study, sample: Sample, scores: Array, psi_max: Any, kernel_max: Any, intercept_max: Any
+    premises: Premises, part: Part, scores: Array, psi_max: Any, kernel_max: Any, intercept_max: Any
 ) -> Theorem:
-    machine, rule = _covered(study)
-    setting, share = study.model.learnt.setting, sample.weights / sample.weights.sum()
+    rule, sample, setting = part.rule, part.sample, part.setting
+    share = sample.weights / sample.weights.sum()
     mu, q = setting["mu"], Pair(*class_margins(setting["rho"]))
     radius = float(np.sqrt(sum(q) / mu))
     classes = sample.y > 0, sample.y < 0
@@ -138,7 +129,7 @@ def _theorem(
     if psi_max is not None:
         psi_max = arguments.pair("psi_max", psi_max)
         arguments.check_psi_max(psi_max, losses)
-    diagonal = _diagonal(machine, rule, sample)
+    diagonal = _diagonal(premises, rule, sample)
     kernel_max = _supremum("kernel_max", kernel_max, diagonal.max(), "K(x, x) + c(x)^2")
     if intercept_max is None:
         # The fitted intercept may not stand for the supremum, but the problem itself confines it.
@@ -147,7 +138,7 @@ def _theorem(
             "penalized": np.sqrt(max(q) / mu),
             "none": 0.0,
         }
-        intercept_max = limits[machine.intercept]
+        intercept_max = limits[premises.intercept]
     else:
         intercept_max = _supremum("intercept_max", intercept_max, abs(rule.kappa_0), "|kappa_0|")
     return Theorem(
@@ -162,13 +153,11 @@ def _theorem(
     )
 
 
-def _diagonal(machine: Machine, rule: Expansion, sample: Sample) -> Array:
+def _diagonal(premises: Premises, rule: Expansion, sample: Sample) -> Array:
     """K_c(X_i, X_i), in the units that the penalty sees."""
-    blocks = row_blocks(len(sample), len(rule.basis.scaling.scale))
-    K = np.concatenate([rule.basis.diagonal(sample.X[rows]) for rows in blocks])
     # The solver drops a cutoff that is constant in the sample, yet the class of rules keeps it.
-    raw = machine.include_cutoff and not machine.standardize
-    return K + (sample.cutoff if raw else rule.z(sample)) ** 2
+    z = sample.cutoff if premises.raw_cutoff else rule.z(sample)
+    return rule.basis.diagonal(sample.X) + z**2
 
 
 def _supremum(name: str, declared: Any, seen: float, what: str) -> float:
@@ -201,27 +190,19 @@ def _gamma(gamma: Any, q: Pair) -> Pair:
 
 
 def _reasons(
-    study: Study, machine: Machine, rule: Expansion, sample: Sample, declared: dict[str, Any]
+    study: Study, premises: Premises, sample: Sample, declared: dict[str, Any]
 ) -> list[str]:
     """Each condition of the theorems that this fit does not meet."""
     taken, uncovered = [name for name in declared if declared[name] is None], departures(sample)
     clauses = {
         f"the sample stands in for {', '.join(taken)}": bool(taken),
-        "the features were scaled on this sample (standardize=True)": machine.standardize,
+        **dict.fromkeys(premises.departures, True),
         "the formula learns from this sample": bool(study.model.encoder.state),
         "the payoffs or the outcome use a statistic of this sample": bool(study.schema.state),
-        "the default mu or tau was set from this sample": _grid_is_random(machine, sample),
         f"the theorems do not cover {' or '.join(uncovered)}": bool(uncovered),
-        "the solver did not certify the fit": not rule.certificate.converged,
+        "the solver did not certify the fit": not study.rule.certificate_of_worst.converged,
     }
     return [clause for clause, applies in clauses.items() if applies]
-
-
-def _grid_is_random(machine: Machine, sample: Sample) -> bool:
-    """Corollary 6 lets the candidates depend on n, and on nothing else in the sample."""
-    follows_spread = machine.tau is None if machine.kernel == "rbf" else machine.mu is None
-    follows_count = machine.mu is None or machine.mu == "paper"
-    return follows_spread or (follows_count and bool(sample.dominant.any()))
 
 
 def _note(bound: float, largest: float, constant: float, against: list[str], delta: float) -> str:

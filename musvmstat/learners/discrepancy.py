@@ -8,19 +8,20 @@ how much better a model can be made to look on one half of the sample than on th
 technical term is left out, as in Sun's footnote 17.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.averages import average
+from musvmstat.core.description import Description
 from musvmstat.core.parallel import Execution, generator, parallel_map
 from musvmstat.core.rules import Rule, score_all
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import Decision
-from musvmstat.estimators.estimator import Estimator, Setting
+from musvmstat.estimators.estimator import Fitted, NestedModels, Setting
 from musvmstat.learners.protocol import HeldOut, Learnt, Penalties
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
@@ -28,18 +29,21 @@ from musvmstat.learners.tuned import Tuned
 _SIGN_STREAM = 8
 
 
-class NestedModels(Estimator, Protocol):
-    """An estimator each of whose candidates contains those before it."""
-
-    def supremum(self, sample: Sample, w: Array, setting: Setting) -> float:
-        """The largest sum_i w_i a(x_i) among this setting's rules a."""
-
-
 @dataclass(frozen=True)
 class Discrepancy:
     inner: NestedModels
     splitter: Splitter  # only for `held_out`: the choice itself needs no folds
     draws: int = 10
+
+    @property
+    def estimator(self) -> NestedModels:
+        return self.inner
+
+    def describe(self, learnt: Learnt, names: Sequence[str]) -> Description:
+        inner = self.inner.describe(Fitted(learnt.rule, learnt.setting, names))
+        if learnt.penalties is None:
+            return inner
+        return replace(inner, optimism=("its degree was chosen on all rows", *inner.optimism))
 
     def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
         candidates = self.inner.grid(sample)

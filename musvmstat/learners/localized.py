@@ -1,23 +1,27 @@
 """Dumpert's localized learning: draw regions, tune a rule in each, and blend the rules."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from musvmstat.core.arrays import Array, weighted_quantile
+from musvmstat.core.arrays import Array
 from musvmstat.core.blend import Blend, weigh
+from musvmstat.core.description import DUMPERT, Description
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_REGIONS
+from musvmstat.core.numerals import counted
 from musvmstat.core.parallel import SERIAL, Execution, Workers, generator, parallel_map
 from musvmstat.core.partitions import Levels, Members, Partition, Tree, Voronoi
+from musvmstat.core.phrases import Phrase, Remark, Term
 from musvmstat.core.rules import Corrected, Expansion, Rule
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Quantile, Target
+from musvmstat.core.target import Target
 from musvmstat.estimators.estimator import Estimator, Setting
-from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
+from musvmstat.learners.protocol import HeldOut, Learnt, Region
 from musvmstat.learners.regions import Regions
 from musvmstat.learners.splits import TEST, TRAIN, UNUSED
 from musvmstat.learners.tuned import Tuned
@@ -40,30 +44,37 @@ _PROCESS_WORK = 200_000
 _DRAWING_STREAM = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Region:
-    """The record of one region's fit. Its rule is in the blend."""
-
-    positions: Array  # of the rows that it was given
-    in_cell: Array  # which of them are in its cell, rather than the band around it
-    setting: Setting  # empty with TOO_FEW_ROWS
-    tuning: Tuning | None
-    fallback: str  # why it was not tuned as asked; "" if it was
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LearntByRegion(Learnt):
-    """`setting` holds the values that every region shares."""
-
-    regions: tuple[Region, ...]
-    set_aside: Array  # positions of the rows that drew the regions and were not fitted to
+LearntByRegion = Learnt  # the name in pickles of release 1.0.0
 
 
 @dataclass(frozen=True)
 class Localized:
-    inner: Tuned  # of an estimator that can be `frozen`
+    inner: Tuned
     anchor: Estimator | None
     regions: Regions
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.inner.estimator
+
+    def describe(self, learnt: Learnt, names: Sequence[str]) -> Description:
+        inner = self.inner.describe(learnt, names)
+        optimism = ["these folds also tuned every region"] if learnt.searches else []
+        if self.anchor is not None:
+            optimism.append("its anchor was fitted to all rows")
+        obstacle = "Sun's theorems do not cover a blend of regional rules"
+        return replace(
+            inner,
+            qualifiers=(*inner.qualifiers[:1], "localized", *inner.qualifiers[1:]),
+            method=(*inner.method, "Each region solves this problem on its own rows."),
+            facts=(("Regions", self._in_words(learnt)), *inner.facts),
+            remarks=(*inner.remarks, *_fallback_remarks(learnt.regions)),
+            terms=(),
+            optimism=(*optimism, *inner.optimism),
+            sources=(*inner.sources, DUMPERT),
+            plot="regions",
+            quick_rows=Description.quick_rows,
+        ).lacking({"bounds": obstacle})
 
     def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
         learnable = np.flatnonzero(self.inner.target.learnable(sample))
@@ -86,31 +97,30 @@ class Localized:
         if len(tuned.inner.grid(sample.take(learnable[:FEWEST_ROWS]))) > 1:  # on any rows alike
             folds = self._roles(sample, set_aside, seed)
         prepared = _prepared(sample, anchor, folds)
-        elsewhere = 0.0 if anchor else _constant_score(tuned.target, sample.take(drawing))
+        elsewhere = 0.0 if anchor else tuned.target.constant_score(sample.take(drawing))
 
         work, positions = partial(_fit_region, elsewhere), [rows for rows, _ in members]
         fits = _map(work, tuned, prepared, positions, execution, "Fitting regions")
         rules, regions = [], []
         for (rows, closeness), (learnt, fallback) in zip(members, fits, strict=True):
-            assert isinstance(learnt.rule, Expansion)
             rules.append(learnt.rule)
             regions.append(Region(rows, closeness == 1, learnt.setting, learnt.tuning, fallback))
         blend = Blend(partition, self.regions.blend, tuple(rules), elsewhere)
         rule = blend if anchor is None else Corrected(anchor, blend)
-        return LearntByRegion(
-            rule, _shared(regions), None, regions=tuple(regions), set_aside=set_aside
-        )
+        return Learnt(rule, _shared(regions), None, regions=tuple(regions), set_aside=set_aside)
 
     def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
         """Each row is scored by the rule of its own cell, on folds that all regions share."""
-        assert isinstance(learnt, LearntByRegion)
-        anchor = learnt.rule.anchor if isinstance(learnt.rule, Corrected) else None
-        blend = learnt.rule.correction if isinstance(learnt.rule, Corrected) else learnt.rule
-        assert isinstance(blend, Blend)
+        anchor = learnt.rule.shrunk_toward if self.anchor else None
         roles = self._roles(sample, learnt.set_aside, seed)
         prepared = _prepared(sample, anchor, roles)
-        offset = np.zeros(len(sample)) if prepared.offset is None else prepared.offset
-        payoffs = self.inner.target.payoff(blend.elsewhere + offset, sample)
+        # Rows that no region holds out get the score of a region without a rule.
+        scores = prepared.offset
+        if scores is None:
+            learnable = self.inner.target.learnable(sample)
+            drew = sample.take(learnt.set_aside if len(learnt.set_aside) else learnable)
+            scores = np.full(len(sample), self.inner.target.constant_score(drew))
+        payoffs = self.inner.target.payoff(scores, sample)
 
         regions = [
             region
@@ -126,6 +136,17 @@ class Localized:
             scored = region.in_cell & ~np.isnan(own)
             payoffs[region.positions[scored]] = own[scored]
         return HeldOut(roles, np.where((roles == TEST).any(axis=1), payoffs, np.nan))
+
+    def _in_words(self, learnt: Learnt) -> Phrase:
+        count = len(learnt.regions)
+        if self.regions.by is not None:
+            text = f"{count:,}, the levels of {{by}}"
+        else:
+            text = counted(count, "tree cell" if self.regions.method == "tree" else "Voronoi cell")
+            text += ", disjoint" if self.regions.overlap == 0 or count == 1 else ", overlapping"
+        if aside := len(learnt.set_aside):
+            text += f"; {counted(aside, 'row')} drew them and had no part in the fits"
+        return Phrase(text, by=Term(self.regions.by or ""))
 
     def _set_aside(self, learnable: Array, count: int, seed: int) -> Array:
         n, share = len(learnable), self.regions.share
@@ -154,9 +175,8 @@ class Localized:
         return kind.draw(sample.take(drawing), count, overlap)
 
     def _frozen(self, drawing: Sample, count: int) -> Tuned:
-        estimator: Any = self.inner.inner
         many = count >= MANY_REGIONS and self.regions.by is None
-        return replace(self.inner, inner=estimator.frozen(drawing, short_grids=many))
+        return replace(self.inner, inner=self.estimator.frozen(drawing, short_grids=many))
 
     def _roles(self, sample: Sample, set_aside: Array, seed: int) -> Array:
         roles = self.inner.splitter.roles(sample, seed)
@@ -189,14 +209,10 @@ def _prepared(sample: Sample, anchor: Rule | None, folds: Array | None) -> Sampl
     return replace(sample, offset=None if anchor is None else anchor.score(sample), folds=folds)
 
 
-def _constant_score(target: Target, sample: Sample) -> float:
-    """The sample's quantile, or its better constant action."""
-    if isinstance(target, Quantile):
-        return weighted_quantile(sample.y, sample.weights, target.level)
-    gain = target.payoff(np.ones(len(sample)), sample) - target.payoff(
-        -np.ones(len(sample)), sample
-    )
-    return 1.0 if gain @ sample.weights > 0 else -1.0
+def _fallback_remarks(regions: Sequence[Region]) -> Iterator[Remark]:
+    if causes := Counter(region.fallback for region in regions if region.fallback):
+        listed = ", ".join(f"{cause} in {count:,}" for cause, count in causes.items())
+        yield Remark(f"{counted(causes.total(), 'region')} fell back on a simple rule: {listed}.")
 
 
 def _shared(regions: Sequence[Region]) -> Setting:
@@ -246,8 +262,7 @@ def _fallback(target: Target, region: Sample) -> str:
     if not _can_split(region):
         return NO_SPLIT
     # An anchor may be wrong even there, and only cross-validation can overrule it.
-    one_class = not isinstance(target, Quantile) and region.offset is None and not np.ptp(y)
-    return ONE_OUTCOME if one_class else ""
+    return ONE_OUTCOME if region.offset is None and target.is_settled(y) else ""
 
 
 def _fit_region(elsewhere: float, tuned: Tuned, region: Sample) -> tuple[Learnt, str]:

@@ -1,13 +1,17 @@
 """What training may ask of a learner, and what a learner hands back."""
 
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.description import Description
 from musvmstat.core.parallel import Execution
 from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
-from musvmstat.estimators.estimator import Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,20 +46,6 @@ class Tuning:
     def values(self, name: str) -> list[float]:
         return sorted({candidate[name] for candidate in self.candidates})
 
-    @property
-    def edges(self) -> dict[str, str]:
-        """Each parameter whose choice is the "smallest" or "largest" of a grid that could go on."""
-        chosen, edges = self.candidates[self.chosen], {}
-        if chosen.get("mu") == float("inf"):
-            return {}
-        for name in self.varied:
-            values = self.values(name)
-            if chosen[name] == values[-1]:
-                edges[name] = "largest"
-            elif chosen[name] == values[0] and (name, chosen[name]) != ("degree", 1):
-                edges[name] = "smallest"
-        return edges
-
 
 @dataclass(frozen=True, eq=False)
 class Penalties:
@@ -74,17 +64,42 @@ class Penalties:
 
 
 @dataclass(frozen=True, eq=False)
+class Region:
+    """The record of one region's fit. Its rule is in the blend."""
+
+    positions: Array  # of the rows that it was given
+    in_cell: Array  # which of them are in its cell, rather than the band around it
+    setting: Setting  # empty with too few rows
+    tuning: Tuning | None
+    fallback: str  # why it was not tuned as asked; "" if it was
+
+
+@dataclass(frozen=True, eq=False)
 class Learnt:
+    """A rule, and the record of how it was chosen."""
+
     rule: Rule
-    setting: Setting
-    tuning: Tuning | None  # None: there was one candidate, or `penalties` chose
+    setting: Setting  # with regions, the values that they all share
+    tuning: Tuning | None  # None: there was one candidate, or `penalties` or the regions chose
     penalties: Penalties | None = None
+    regions: tuple[Region, ...] = ()
+    # The positions of the rows that drew the regions, and were not fitted to.
+    set_aside: Array = field(default_factory=lambda: np.empty(0, int))
+
+    @property
+    def searches(self) -> list[Tuning]:
+        """Every cross-validated search behind the rule."""
+        found = [self.tuning, *(region.tuning for region in self.regions)]
+        return [search for search in found if search is not None]
 
 
 class Learner(Protocol):
     @property
-    def inner(self) -> Any:
-        """The learner or estimator that this one wraps."""
+    def estimator(self) -> Estimator:
+        """The estimator whose candidates this learner chooses among."""
+
+    def describe(self, learnt: Learnt, names: Sequence[str]) -> Description:
+        """The estimator's description, with what this learner adds to it."""
 
     def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt: ...
 

@@ -18,25 +18,29 @@ from musvmstat.core.limits import MAX_OVERLAP, MAX_REGIONS
 class Regions:
     """The regions of a localized fit: each gets its own rule, and their scores are blended.
 
-    n
+    Parameters
+    ----------
+    n : int, optional
         The number of regions. None makes as many as give each about 500 rows. Covariates with few
         distinct values may yield fewer than `n`.
-    method
+    method : {"voronoi", "tree"}
         "voronoi" for the cells around centres, or "tree" for boxes.
-    by
+    by : str, optional
         A column whose levels are the regions, in place of `n`, `method` and `overlap`.
-    overlap
+    overlap : float, optional
         The share by which each region grows into its neighbours: at 0.5 it has about half as many
         rows again, and at 0 regions are disjoint. None is 0.5, and 0 with `by`.
-    blend
+    blend : {"smooth", "equal"}, sequence of float or callable
         The weights where regions overlap. "smooth" fades a region out towards its edge; "equal" is
         the plain average; a sequence gives each region a positive weight; a function
         `blend(X, closeness)` returns a weight for each row and region. Weights outside a region
         are ignored, and the rest are scaled to sum to one.
-    share
+    share : float, optional
         The part of the sample that draws the regions and fixes the scaling, and is not fitted to.
         At 0 all rows do both. None is about 5%, and 0 with `by` or a single region.
 
+    Examples
+    --------
     >>> Regions(8, method="tree", overlap=0.25)
     Regions(n=8, method='tree', overlap=0.25)
     >>> Regions(by="state")
@@ -111,7 +115,9 @@ def as_regions(value: object) -> Regions:
         return Regions()
     if isinstance(value, int | np.integer):
         return Regions(value)  # type: ignore[arg-type]
-    hint = f" For the levels of a column, write Regions(by={value!r})." * isinstance(value, str)
+    hint = ""
+    if isinstance(value, str):
+        hint = f" For the levels of a column, write Regions(by={value!r})."
     raise InputError(
         f'regions must be a whole number, "auto" or Regions(...); got {value!r}.{hint}'
     )

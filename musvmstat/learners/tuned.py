@@ -1,19 +1,21 @@
 """Cross-validation: score every candidate on held-out rows, choose one, and refit it on all."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.description import Description
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_HELD_OUT
 from musvmstat.core.parallel import Execution, parallel_map
 from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Decision, Quantile, Target
-from musvmstat.estimators.estimator import Estimator, Setting
+from musvmstat.core.target import Target
+from musvmstat.core.targets import Decision
+from musvmstat.estimators.estimator import Estimator, Fitted, Setting
 from musvmstat.learners.deviance import row_deviances
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.selection import SMOOTH_TIE, Select, choose, summarize
@@ -30,6 +32,16 @@ class Tuned:
     select: Select = "best"
     by_accuracy: bool = False  # as Sun tunes the L1- and L2-SVM
     nested: bool = False  # hold each split out of the choice too, in the held-out payoffs
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.inner
+
+    def describe(self, learnt: Learnt, names: Sequence[str]) -> Description:
+        inner = self.inner.describe(Fitted(learnt.rule, learnt.setting, names))
+        if learnt.tuning is None:
+            return inner
+        return replace(inner, optimism=("these folds also tuned it", *inner.optimism))
 
     def learn(self, sample: Sample, seed: int, execution: Execution) -> Learnt:
         candidates = self.inner.grid(sample)
@@ -56,14 +68,9 @@ class Tuned:
             self.inner, candidates, measures, sample, roles, execution
         )
         deviances = row_deviances(payoffs[-1], sample) if self.select == "deviance" else None
-        # An infinite penalty leaves an anchor as it is, and the anchor has the benefit of doubt.
-        incumbent = candidates[0].get("mu") == np.inf
-        criterion = payoffs[1 if self.by_accuracy else 0]
-        pick = partial(choose, select=self.select, incumbent=incumbent)
-        if isinstance(self.target, Quantile):
-            pick = partial(pick, slack=SMOOTH_TIE * float(np.nanmedian(np.abs(criterion[0]))))
-            # Under heavy tails the losses have no mean or variance, but their differences do.
-            criterion = criterion - criterion[0]
+        criterion, size = self.target.criterion(payoffs[1 if self.by_accuracy else 0])
+        incumbent = self.inner.is_incumbent(candidates[0])
+        pick = partial(choose, select=self.select, incumbent=incumbent, slack=SMOOTH_TIE * size)
         choice = pick(criterion, deviances, sample)
         held_out = payoffs[0, choice.chosen].copy()
         if self.nested and len(candidates) > 1:
@@ -124,7 +131,7 @@ def _score_fold(
     scores = score_all(rules, test)
     if test.offset is not None:
         scores += test.offset
-    missed = sum(not certificate.converged for rule in rules for certificate in rule.certificates)
+    missed = sum(not one.rule.certificate.converged for rule in rules for one in rule.components)
     return np.array([measure(scores, test) for measure in measures]), missed
 
 

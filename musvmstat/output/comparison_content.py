@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from musvmstat.core import numerals
 from musvmstat.inference.comparison import Compared
-from musvmstat.output import numbers
 from musvmstat.output.content import Block, Document, Note, Paragraph, Table, Text, joined, markup
 
 if TYPE_CHECKING:
@@ -55,15 +55,15 @@ def plot(compared: Compared) -> "Figure":
 def _table(compared: Compared) -> Table:
     table = compared.table
     # One number of decimals, since all these columns are in the utility's units.
-    estimates = np.reshape(numbers.column(table[_ESTIMATES].to_numpy().ravel()), (len(table), -1))
+    estimates = np.reshape(numerals.column(table[_ESTIMATES].to_numpy().ravel()), (len(table), -1))
     estimates = np.where(table.index.to_numpy()[:, None] == compared.baseline, "", estimates)
     header = ["Rule", "Mean utility", "Estimate", "Std. error", "Lower", "Upper", "Differs"]
-    columns = [table.index, numbers.column(table["mean_utility"]), *estimates.T.tolist()]
+    columns = [table.index, numerals.column(table["mean_utility"]), *estimates.T.tolist()]
     columns.append([f"{count:,}" for count in table["disagreements"]])
     explained = "*Differs* counts the rows where a rule departs from the baseline, {baseline}. "
     if compared.is_decision:
         header.append("Rate")
-        columns.append([numbers.percent(rate) for rate in table["action_rate"]])
+        columns.append([numerals.percent(rate) for rate in table["action_rate"]])
         explained += "*Rate* is the share given the action {action}. "
     else:
         explained += "Utility is minus the pinball loss. "

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
+from musvmstat.core.numerals import number
 from musvmstat.output import tex
-from musvmstat.output.numbers import number
 
 if TYPE_CHECKING:
     import matplotlib.figure

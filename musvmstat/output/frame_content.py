@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from musvmstat.output import numbers
+from musvmstat.core import numerals
 from musvmstat.output.content import Table, Text
 
 
@@ -41,5 +41,5 @@ def _cells(values: pd.Series) -> list[str]:
     if (known.abs() < 1e15).all() and (known == known.round()).all():
         # Whole numbers of four digits are often years, which take no comma.
         grouped = known.abs().max() >= 10_000
-        return [numbers.fixed(value, 0).replace(",", "," * bool(grouped)) for value in floats]
-    return numbers.column(floats)
+        return [numerals.fixed(value, 0).replace(",", "," if grouped else "") for value in floats]
+    return numerals.column(floats)

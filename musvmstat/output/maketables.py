@@ -1,12 +1,14 @@
 """What maketables asks of a model, so that a fit can share a table with other packages' models."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from musvmstat.core.rules import INTERCEPT
 from musvmstat.training.study import Study
-from musvmstat.views.coefficients import INTERCEPT, parametric_part
+from musvmstat.views.coefficients import parametric_part
 from musvmstat.views.overview import glance, nobs
 
 # Of the columns of `glance`. maketables does not escape an underscore for LaTeX.
@@ -22,14 +24,38 @@ STAT_LABELS = {
     "cv_loss": "Cross-validated loss",
     "cv_se": "Its standard error",
 }
+# maketables puts one text into every format, and into LaTeX as it is. An escape would show in the
+# other formats, so LaTeX's special characters are spelt in a way that all of them print alike.
+_SPELLINGS = str.maketrans(
+    {"_": " ", "%": " percent ", "&": " and ", "#": " no. ", "$": " dollar ", "^": "**", "~": "-"}
+    | {"\\": "/", "{": "(", "}": ")", "\n": " "}
+)
+_LEVEL = re.compile(r"\[.*?\]")
 
 
 def coef_table(study: Study) -> pd.DataFrame:
     """No standard errors are known, and maketables prints a dash for a missing one."""
     b = parametric_part(study)
+    # A level takes no label, so it is respelt here.
+    b = b.rename(lambda name: _LEVEL.sub(lambda level: _respelt(level[0]), name))
     # maketables fails on a model without rows, as a localized fit would be.
     b = (b if len(b) else b.reindex([INTERCEPT])).rename_axis("Coefficient")
     return pd.DataFrame({"b": b, "se": np.nan, "t": np.nan, "p": np.nan})
+
+
+def var_labels(study: Study) -> dict[str, str]:
+    """Labels for the outcome and for each factor of each term, where its name is not safe."""
+    names = {study.schema.outcome}
+    for term in coef_table(study).index:
+        for factor in (term, *term.split(":")):
+            names |= {factor, _LEVEL.sub("", factor)}
+    # maketables looks C(name) up without its call.
+    names |= {found for name in names for found in re.findall(r"C\((\w+)", name)}
+    return {name: _respelt(name) for name in names if _respelt(name) != name}
+
+
+def _respelt(text: str) -> str:
+    return " ".join(text.translate(_SPELLINGS).split())
 
 
 def depvar(study: Study) -> str:
@@ -43,4 +69,4 @@ def stat(study: Study, key: str) -> Any:
     if key in STAT_LABELS:  # only these are worth the cross-validation that `glance` may run
         row = glance(study)
         return row[key].item() if key in row else None
-    return study.as_arguments(study.model.learnt.setting).get(key)
+    return study.parameters_of(study.learnt.setting).get(key)

@@ -1,17 +1,26 @@
-"""What a fit, its variables, outcomes and actions are called in output."""
+"""What a fit's variables, outcomes and actions are called, and its own words as content."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 
-from musvmstat.core.functions import UserFunction
-from musvmstat.core.targets import Decision, Quantile
-from musvmstat.estimators.likelihood import Likelihood
-from musvmstat.estimators.machine import Machine
-from musvmstat.output.content import Span, Text
+from musvmstat.core import numerals
+from musvmstat.core.phrases import Equation, Listing, Passage, Phrase, Remark, Term, Words
+from musvmstat.output.content import (
+    Block,
+    Formula,
+    Note,
+    Paragraph,
+    Span,
+    Table,
+    Text,
+    joined,
+    markup,
+)
 from musvmstat.output.frame_content import label_text
-from musvmstat.output.numbers import number
+from musvmstat.output.tex import LETTERS
 from musvmstat.training.study import Study
 
 
@@ -45,50 +54,71 @@ class Names:
         level = self.study.schema.levels[int(y > 0)]
         return f"{self.outcome} = {level_name(level)}"
 
-    def action(self, a: float) -> str:
-        utility = self.study.schema.utility
-        assert utility is not None
-        return (utility.actions or ("-1", "+1"))[int(a > 0)]
+    def action(self, code: float) -> str:
+        return self.study.action_names[self.study.target.actions.index(int(code))]
 
-    def action_text(self, a: float) -> Text:
+    def action_text(self, code: float) -> Text:
         """An action within a sentence."""
-        is_named = self.action(a) not in ("-1", "+1")
-        return Span("emphasis" if is_named else "number", self.action(a))
+        is_named = self.action(code) not in ("-1", "+1")
+        return Span("emphasis" if is_named else "number", self.action(code))
+
+    def baseline(self, position: int) -> Text:
+        """One of the target's constant rules within a sentence."""
+        target = self.study.target
+        action = self.action_text(target.actions[position]) if target.actions else ""
+        return markup(target.words.baseline, action=action)
+
+    def say(self, words: "Words | float") -> Text:
+        """What a part of the fit says, as text."""
+        if isinstance(words, Phrase):
+            values = {name: self.say(value) for name, value in words.values.items()}
+            return markup(words.template, **self._known | values)
+        if isinstance(words, Term):
+            return self.coefficient(words.name)
+        if isinstance(words, tuple):
+            return joined(" ", [self.say(sentence) for sentence in words])
+        return words if isinstance(words, str) else Span("number", numerals.number(words))
+
+    def blocks(self, passages: Iterable[Passage]) -> Iterator[Block]:
+        """What a part of the fit says, as paragraphs, formulas, notes and tables."""
+        for passage in passages:
+            if isinstance(passage, Equation):
+                yield Formula(passage.tex)
+            elif isinstance(passage, Remark):
+                yield Note(self.say(passage.words), passage.warning)
+            elif isinstance(passage, Listing):
+                yield self._table(passage)
+            else:
+                yield Paragraph(self.say(passage))
+
+    def _table(self, listing: Listing) -> Table:
+        columns: list[list[Text]] = []
+        align = ""
+        for values in listing.columns.values():
+            numbers = [float(value) for value in values if isinstance(value, Real)]
+            if len(numbers) == len(values):
+                columns.append([*numerals.column(numbers, 3)])
+            else:
+                columns.append([self.say(value) for value in values])
+            align += "r" if len(numbers) == len(values) else "l"
+        rows = list(zip(*columns, strict=True))
+        caption, note = self.say(listing.caption), self.say(listing.note)
+        return Table(list(listing.columns), rows, align, caption=caption, note=note)
+
+    @cached_property
+    def _known(self) -> dict[str, Text]:
+        """The names that any phrase may use."""
+        known: dict[str, Text] = {"outcome": self.outcome}
+        if actions := [self.action_text(code) for code in reversed(self.study.target.actions)]:
+            known["positive"], known["negative"] = actions[0], actions[-1]
+            known["actions"] = joined(" and ", [joined(", ", actions[:-1]), actions[-1]])
+        return known
 
 
 def level_name(level: object) -> str:
     return f"{level:.10g}" if isinstance(level, float) else label_text(level)
 
 
-def method_name(study: Study) -> str:
-    estimator, degree = study.spec.estimator, int(study.model.learnt.setting.get("degree", 1))
-    shape = "linear" if degree == 1 else f"polynomial of degree {degree}"
-    if isinstance(estimator, Likelihood):
-        return f"{estimator.link.capitalize()} cut at c(x), {shape}"
-    if not isinstance(estimator, Machine):
-        return f"Maximum-utility rule (Elliott and Lieli), {shape}"
-    if isinstance(estimator.kernel, UserFunction):
-        name = estimator.kernel.name
-        shape = "own kernel" if name == "kernel" else f"own kernel {name}"
-    elif estimator.kernel == "rbf":
-        shape = "Gaussian kernel"
-    elif study.is_localized and len(estimator.degree) > 1:
-        shape = "polynomial"
-    parts = [_machine_name(estimator), shape]
-    parts += ["localized"] * study.is_localized
-    parts += ["anchored at the logit"] * (study.anchor is not None)
-    return ", ".join(parts)
-
-
-def _machine_name(machine: Machine) -> str:
-    if isinstance(machine.loss, Quantile):
-        return f"SVM for the {number(machine.loss.level)} quantile"
-    if machine.loss == Decision("utility"):
-        return "Maximum-utility SVM"
-    costs = "class" if machine.loss == Decision("class") else "equal"
-    return f"{'L1' if machine.solver == 'l1' else 'L2'}-SVM with {costs} costs"
-
-
-def parameter(name: str) -> Text:
-    """A tuning parameter's symbol."""
-    return name if name == "degree" else Span("math", f"\\{name}")
+def parameter_symbol(name: str) -> Text:
+    """A tuning parameter within a sentence: its letter, if it is named for one."""
+    return Span("math", f"\\{name}") if name in LETTERS else name

@@ -17,7 +17,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from musvmstat.core.arrays import Array
-from musvmstat.output.numbers import number, with_minus_signs
+from musvmstat.core.numerals import number, with_minus_signs
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = COLOURS = (
     "#0072B2",

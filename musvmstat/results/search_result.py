@@ -14,44 +14,111 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Search:
-    """The candidates that were tried, and what each earned on held-out rows.
+    """The candidates that a fit tried, and what each earned on held-out rows.
 
+    Examples
+    --------
     >>> cv = musvm("repaid ~ duration + checking", loans, profit, mu=[1, 0.1, 0.01]).cv
-    >>> list(cv.table.columns)
-    ['mu', 'mean_utility', 'se', 'n_support']
-    >>> cv.one_se["mu"] >= cv.best["mu"], cv.folds.nunique()
-    (True, 10)
+    >>> cv.table["mu"].tolist()
+    [1.0, 0.1, 0.01]
     """
 
     _study: Study
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a candidate, simplest first. `n_support` comes from a fit on all rows."""
+        """The held-out utility of every candidate.
+
+        Returns
+        -------
+        DataFrame
+            A row for each candidate, simplest first. `n_support` comes from a fit on all rows.
+
+        Examples
+        --------
+        >>> fit.cv.table.columns.tolist()
+        ['mu', 'mean_utility', 'se', 'n_support']
+        """
         return search_table.cv_table(self._study)
 
     @property
     def folds(self) -> pd.Series | pd.DataFrame:
-        """The fold that held each row out, or a column a split where the test sets overlap."""
+        """The fold that held each row out.
+
+        Returns
+        -------
+        Series or DataFrame
+            A label for each row, or a column for each split where the test sets overlap.
+
+        Examples
+        --------
+        >>> fit.cv.folds.nunique()
+        10
+        """
         return search_table.folds(self._study)
 
     @property
     def chosen(self) -> dict[str, float]:
-        """The candidate that `select` picked, and the fit uses."""
+        """The candidate that `select` picked, and the fit uses.
+
+        Returns
+        -------
+        dict
+            Its tuning parameters.
+
+        Examples
+        --------
+        >>> fit.cv.chosen["mu"] == fit.mu
+        True
+        """
         return search_table.candidate(self._study, "chosen")
 
     @property
     def best(self) -> dict[str, float]:
-        """The candidate with the highest held-out utility; accuracy, for `svm` without costs."""
+        """The candidate with the highest held-out utility; accuracy, for `svm` without costs.
+
+        Returns
+        -------
+        dict
+            Its tuning parameters.
+
+        Examples
+        --------
+        >>> table = fit.cv.table
+        >>> bool(fit.cv.best["mu"] == table["mu"][table["mean_utility"].idxmax()])
+        True
+        """
         return search_table.candidate(self._study, "best")
 
     @property
     def one_se(self) -> dict[str, float]:
-        """The simplest candidate within one standard error of the best."""
+        """The simplest candidate within one standard error of the best.
+
+        Returns
+        -------
+        dict
+            Its tuning parameters.
+
+        Examples
+        --------
+        >>> fit.cv.one_se["mu"] >= fit.cv.best["mu"]
+        True
+        """
         return search_table.candidate(self._study, "one_se")
 
     def plot(self) -> "Figure":
-        """The same as `fit.plot("cv")`."""
+        """Draw the search, as `fit.plot("cv")` does.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A curve for one tuning parameter, and a heat map for two.
+
+        Examples
+        --------
+        >>> fit.cv.plot().axes[0].get_ylabel()
+        'Cross-validated utility per row'
+        """
         from musvmstat.output.plots import plot
 
         return plot(self._study, "cv")

@@ -14,7 +14,8 @@ from musvmstat.solvers.linear import solve_linear
 from musvmstat.solvers.problem import Problem, Solution
 from musvmstat.solvers.whole import check_quadprog_rows, solve_by_quadprog
 
-Solver = Literal["auto", "quadprog", "l1"]
+Solver = Literal["auto", "quadprog"]
+Penalty = Literal["l2", "l1"]
 
 _NEGLIGIBLE_EIGENVALUE = 1e-15  # of the largest
 
@@ -27,11 +28,11 @@ def check_size(n_rows: int, solver: Solver, *, kernel: bool) -> None:
 
 
 def solve_on_features(
-    F: Array, problem: Problem, mus: Sequence[float], solver: Solver, final: bool
+    penalty: Penalty, F: Array, problem: Problem, mus: Sequence[float], solver: Solver, final: bool
 ) -> list[Solution]:
     if solver == "quadprog":
         return solve_by_quadprog(F, problem, mus)
-    return (solve_l1 if solver == "l1" else solve_linear)(F, problem, mus, final=final)
+    return (solve_l1 if penalty == "l1" else solve_linear)(F, problem, mus, final=final)
 
 
 def solve_on_kernel(

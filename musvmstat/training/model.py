@@ -7,7 +7,8 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.parallel import SERIAL, Execution, one_blas_thread
 from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Target
+from musvmstat.core.target import Target
+from musvmstat.estimators.estimator import Estimator
 from musvmstat.inputs.encoder import Encoder
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
@@ -25,12 +26,8 @@ class Spec:
     fold_names: tuple[Any, ...] = ()  # the labels that the user gave them
 
     @property
-    def estimator(self) -> Any:
-        """The method itself, inside every wrapper."""
-        part: Any = self.learner
-        while hasattr(part, "inner"):
-            part = part.inner
-        return part
+    def estimator(self) -> Estimator:
+        return self.learner.estimator
 
     def take(self, positions: Array) -> "Spec":
         """The recipe for `rows.take(positions)`."""

@@ -74,7 +74,7 @@ def _splits(cv: Any, rows: Rows) -> Iterator[tuple[Any, Any]]:
     try:
         yield from cv.split(rows.frame, rows.y, *groups)
     except (ValueError, TypeError) as error:
-        hint = " Its groups come from cluster=." * ("groups" in str(error))
+        hint = " Its groups come from cluster=." if "groups" in str(error) else ""
         raise InputError(f"cv.split failed: {str(error).rstrip('.')}.{hint}") from error
 
 

@@ -1,30 +1,29 @@
 """A finished fit with its rows: what inference, output and storage work from."""
 
 import os
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.blend import Blend, Share
+from musvmstat.core.description import Description, Feature
 from musvmstat.core.errors import InputError, NotApplicableError
 from musvmstat.core.parallel import Execution, one_blas_thread
-from musvmstat.core.rules import Corrected, Expansion, Rule, Threshold
+from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Decision
-from musvmstat.estimators.estimator import Setting
-from musvmstat.estimators.likelihood import Likelihood
-from musvmstat.estimators.machine import Machine
+from musvmstat.core.target import Target
+from musvmstat.estimators.estimator import Estimator, Part, Setting
 from musvmstat.inputs.frames import as_frame
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
-from musvmstat.learners.localized import LearntByRegion, Region
-from musvmstat.learners.protocol import HeldOut, Tuning
-from musvmstat.learners.tuned import cross_validate
+from musvmstat.learners.protocol import HeldOut, Learnt, Region, Tuning
 from musvmstat.training.model import Model, Spec
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +46,6 @@ class Unsaved:
         return f"<{self.description}>"
 
 
-class Part(NamedTuple):
-    """One solved problem: the whole fit, or one of its regions."""
-
-    positions: Array  # of its rows in the study's sample
-    sample: Sample  # those rows, with the anchor's score as their offset
-    rule: Expansion  # without the anchor
-    setting: Setting
-
-    def scores(self) -> Array:
-        own = self.rule.score(self.sample)
-        return own if self.sample.offset is None else own + self.sample.offset
-
-
 @dataclass(frozen=True, eq=False)
 class Study:
     spec: Spec
@@ -76,8 +62,28 @@ class Study:
         return self.spec.schema
 
     @property
+    def target(self) -> Target:
+        return self.spec.target
+
+    @property
+    def estimator(self) -> Estimator:
+        return self.spec.estimator
+
+    @property
+    def learnt(self) -> Learnt:
+        return self.model.learnt
+
+    @property
+    def rule(self) -> Rule:
+        return self.learnt.rule
+
+    @property
     def tuning(self) -> Tuning | None:
-        return self.model.learnt.tuning
+        return self.learnt.tuning
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.learnt.regions
 
     @property
     def execution(self) -> Execution:
@@ -85,67 +91,49 @@ class Study:
 
     @property
     def is_decision(self) -> bool:
-        return isinstance(self.spec.target, Decision)
+        return self.offers("actions")
 
     @property
-    def anchor(self) -> Rule | None:
-        return self.model.rule.anchor if isinstance(self.model.rule, Corrected) else None
-
-    @property
-    def own_rule(self) -> Rule:
-        """The rule without its anchor; for a logit, its index."""
-        return _without_anchor(self.model.rule)
-
-    @property
-    def is_localized(self) -> bool:
-        return isinstance(self.model.learnt, LearntByRegion)
-
-    @property
-    def regions(self) -> tuple[Region, ...]:
-        learnt = self.model.learnt
-        return learnt.regions if isinstance(learnt, LearntByRegion) else ()
-
-    @property
-    def set_aside(self) -> Array:
-        """The positions of the rows that drew the regions, and were not fitted to."""
-        learnt = self.model.learnt
-        return learnt.set_aside if isinstance(learnt, LearntByRegion) else np.empty(0, int)
+    def action_names(self) -> tuple[str, ...]:
+        """What to call each of the target's actions."""
+        utility = self.schema.utility
+        return self.target.name_actions(None if utility is None else utility.actions)
 
     @property
     def region_labels(self) -> pd.Index:
-        """One for each of `parts`: the levels that define the regions, or numbers from 1."""
+        """The levels that define the regions, or numbers from 1. A global fit has one region."""
         count = len(self.regions) or 1
         return pd.Index(self.schema.by_levels[:count] or range(1, count + 1), name="region")
 
-    def as_arguments(self, setting: Setting) -> Setting:
-        """Without the parameters that the fit's function lacks, such as a quantile's rho."""
-        return {name: value for name, value in setting.items() if name in self.call.arguments}
+    @cached_property
+    def description(self) -> Description:
+        found = self.spec.learner.describe(self.learnt, self.model.encoder.names)
+        return replace(found, obstacles={**found.obstacles, **self.target.obstacles})
 
-    def shares(self, sample: Sample) -> list[Share]:
-        """The rows of `sample` that each of `parts` has a say in, and its weights."""
-        if isinstance(self.own_rule, Blend):
-            return self.own_rule.shares(sample)
-        return [Share(np.arange(len(sample)), np.ones(len(sample)))]
+    def offers(self, feature: Feature) -> bool:
+        return feature not in self.description.obstacles
 
-    def only_part(self, member: str) -> Part:
-        if len(self.parts) > 1:
-            raise self.refuse(member, "each region solves a problem of its own; see `regions`")
-        return self.parts[0]
+    def require(self, feature: Feature, member: str | None = None) -> None:
+        """Refuse `member`, which is by default the feature itself, unless the fit offers that."""
+        if not self.offers(feature):
+            raise self.refuse(member or feature, self.description.obstacles[feature])
 
     def refuse(self, member: str, reason: str) -> NotApplicableError:
         return NotApplicableError(
             f"`{member}` does not apply to this {self.call.function} fit: {reason}."
         )
 
-    def machine(self, member: str) -> Machine:
-        """The support vector machine behind the fit, which `member` needs."""
-        if not isinstance(self.spec.estimator, Machine):
-            raise self.refuse(member, "it is not a support vector machine")
-        return self.spec.estimator
+    def parameters_of(self, setting: Setting) -> Setting:
+        """The part of a setting that users know of, which leaves out a quantile's rho."""
+        known = {parameter.name for parameter in self.description.parameters}
+        return {name: value for name, value in setting.items() if name in known}
 
-    def require_decision(self, member: str) -> None:
-        if not self.is_decision:
-            raise self.refuse(member, "it predicts a quantile, not an action")
+    def only_part(self, member: str) -> Part:
+        if len(self.regions) > 1:
+            raise self.refuse(member, "each region solves a problem of its own; see `regions`")
+        if len(self.parts) > 1:
+            raise self.refuse(member, f"it averages the solutions of {len(self.parts)} problems")
+        return self.parts[0]
 
     def read(self, data: Any, *, outcome: bool, weights: Any = None) -> tuple[Rows, Sample]:
         """The complete rows of a frame or a file, and their arrays. None is the training data."""
@@ -158,68 +146,60 @@ class Study:
             raise InputError("The new data has no complete row to score.")
         return rows, self.model.encoder.encode(rows)
 
+    def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        """The result of long work on this fit, which is done only the first time."""
+        if key not in self._results:
+            self._results[key] = compute()
+        return self._results[key]
+
+    @cached_property
+    def _results(self) -> dict[Hashable, Any]:
+        return {}
+
     @cached_property
     def sample(self) -> Sample:
         return self.spec.sample(self.model.encoder, self.rows)
 
     @cached_property
     def scores(self) -> Array:
-        return self.model.rule.score(self.sample)
+        return self.rule.score(self.sample)
+
+    @cached_property
+    def predictions(self) -> Array:
+        """The action, or the quantile, for each training row."""
+        return self.target.predict(self.scores, self.sample)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        if not isinstance(self.own_rule, Blend):
-            return (self._whole(self.model.rule, self.model.learnt.setting),)
-        return tuple(
-            Part(region.positions, self._offset_sample.take(region.positions), rule, region.setting)
-            for region, rule in zip(self.regions, self.own_rule.rules, strict=True)
-        )
+        """The problems that were solved for the rule, each with its rows."""
+        return self.parts_of(self.rule, self.learnt.setting)
 
     @cached_property
-    def path(self) -> tuple[Part, ...]:
-        """Every candidate of the search, fitted on all rows."""
+    def path(self) -> tuple[Rule, ...]:
+        """The rule of every candidate of the search, fitted on all rows."""
         assert self.tuning is not None
-        settings = self.tuning.candidates
         with one_blas_thread():
-            rules = self.spec.learner.inner.path(self.sample, settings, final=True)
-        return tuple(map(self._whole, rules, settings))
-
-    @cached_property
-    def _offset_sample(self) -> Sample:
-        if self.anchor is None:
-            return self.sample
-        return replace(self.sample, offset=self.anchor.score(self.sample))
-
-    def _whole(self, rule: Rule, setting: Setting) -> Part:
-        own = _without_anchor(rule)
-        assert isinstance(own, Expansion)
-        return Part(np.arange(len(self.rows)), self._offset_sample, own, setting)
+            return tuple(self.estimator.path(self.sample, self.tuning.candidates, final=True))
 
     @cached_property
     def held_out(self) -> HeldOut:
-        return self.spec.learner.held_out(
-            self.sample, self.model.learnt, self.spec.seed, self.execution
-        )
+        return self.spec.learner.held_out(self.sample, self.learnt, self.spec.seed, self.execution)
 
-    @cached_property
-    def held_out_logit(self) -> Array:
-        """What a logit on the formula's terms, cut at c(x), earned on the same folds."""
-        logit, sample = Likelihood(self.schema.has_intercept), self.sample
-        payoffs, _ = cross_validate(
-            logit,
-            logit.grid(sample),
-            [Decision().payoff],
-            sample,
-            self.held_out.roles,
-            self.execution,
-        )
-        return payoffs[0, 0]
+    def parts_of(self, rule: Rule, setting: Setting) -> tuple[Part, ...]:
+        """The `parts` of the fit's rule, or of one on its `path`."""
+        parts = []
+        for solution, weight, anchor, b in rule.components:
+            positions, sample = np.arange(len(self.rows)), self._offset_by(anchor)
+            if self.regions:
+                positions, setting = self.regions[b].positions, self.regions[b].setting
+                sample = sample.take(positions)
+            parts.append(Part(positions, sample, solution, setting, weight, b))
+        return tuple(parts)
 
-
-def _without_anchor(rule: Rule) -> Rule:
-    if isinstance(rule, Corrected):
-        return rule.correction
-    return rule.index if isinstance(rule, Threshold) else rule
+    def _offset_by(self, anchor: Rule | None) -> Sample:
+        if anchor is None:
+            return self.sample
+        return self.once(anchor, lambda: replace(self.sample, offset=anchor.score(self.sample)))
 
 
 def load_frame(data: Any, types: Any = None) -> Any:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
-from musvmstat.core.rules import Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.inputs.rows import Rows
 from musvmstat.training.study import Study, load_frame
@@ -16,25 +15,25 @@ _TYPES = ("action", "score", "label", "probability")
 
 
 def predict(study: Study, newdata: Any, kind: str) -> pd.Series:
-    if kind not in _TYPES and (study.is_decision or kind != "quantile"):
+    target, words = study.target, study.target.words
+    if kind not in (*_TYPES, words.prediction):
         raise InputError(f"type must be one of {', '.join(map(repr, _TYPES))}; got {kind!r}.")
-    rule = study.model.rule
-    if kind == "probability" and not isinstance(rule, Threshold):
-        raise study.refuse('type="probability"', "only a logit or probit estimates probabilities")
+    if kind == "probability" and study.rule.scale is None:
+        reason = "its score is no probability; a logit's is, and so is that of a logistic loss"
+        raise study.refuse('type="probability"', reason)
     if kind == "label":
-        study.require_decision('type="label"')
+        study.require("actions", 'type="label"')
     rows, sample = study.read(newdata, outcome=False)
-    if isinstance(rule, Threshold) and kind == "probability":
-        return on_all_rows(rows, rule.probability(sample), kind)
+    if kind == "probability":
+        return on_all_rows(rows, study.rule.probability(sample), kind)
     scores = _scores(study, sample)
-    if not study.is_decision:
-        return on_all_rows(rows, scores, "quantile")
     if kind == "score":
-        return on_all_rows(rows, scores, kind)
-    actions = study.model.target.predict(scores, sample)
+        return on_all_rows(rows, scores, words.score)
+    predictions = target.predict(scores, sample)
     if kind == "label":
-        return on_all_rows(rows, pd.Series(action_names(study)).array.take(1 * (actions > 0)), kind)
-    return on_all_rows(rows, actions.astype(np.int64), kind)
+        chosen = np.searchsorted(target.actions, predictions)
+        return on_all_rows(rows, pd.Series(action_labels(study)).array.take(chosen), kind)
+    return on_all_rows(rows, target.reported(predictions), words.prediction)
 
 
 def fitted_values(study: Study) -> pd.Series:
@@ -42,34 +41,35 @@ def fitted_values(study: Study) -> pd.Series:
 
 
 def pred_table(study: Study, newdata: Any) -> pd.DataFrame:
-    study.require_decision("pred_table")
+    study.require("actions", "pred_table")
     _, sample = study.read(newdata, outcome=True, weights=1)
-    actions = study.model.target.predict(_scores(study, sample), sample)
-    counts = np.bincount(2 * (sample.y > 0) + (actions > 0), minlength=4).reshape(2, 2)
+    actions = study.target.actions
+    chosen = np.searchsorted(actions, study.target.predict(_scores(study, sample), sample))
+    counts = [np.bincount(chosen[sample.y == y], minlength=len(actions)) for y in (-1, 1)]
     outcomes = pd.Index(study.schema.levels, name="outcome")
-    return pd.DataFrame(counts, outcomes, pd.Index(action_names(study), name="action"))
+    return pd.DataFrame(counts, outcomes, pd.Index(action_labels(study), name="action"))
 
 
 def augment(study: Study, newdata: Any) -> pd.DataFrame:
     """The rows with broom's dotted columns. New data need not hold the outcome."""
     frame = study.rows.frame if newdata is None else load_frame(newdata, study.schema.types)
     rows, sample = study.read(None if newdata is None else frame, outcome=False)
-    scores, target = _scores(study, sample), study.model.target
-    added = {".fitted": scores}
-    if study.is_decision:
-        added[".action"] = target.predict(scores, sample).astype(np.int64)
-        added[".cutoff"] = sample.cutoff
-    if isinstance(study.model.rule, Threshold):
-        added[".probability"] = study.model.rule.probability(sample)
-    if newdata is not None:
-        return frame.assign(**{k: on_all_rows(rows, v, k).array for k, v in added.items()})
-    if study.is_decision:
-        return frame.assign(**added, **{".utility": target.payoff(scores, sample)})
-    return frame.assign(**added, **{".resid": sample.y - scores})
+    scores = _scores(study, sample)
+    added = {".fitted": scores, **study.target.annotations(scores, sample)}
+    if study.rule.scale is not None:
+        added[".probability"] = study.rule.probability(sample)
+    if newdata is None:
+        added |= study.target.hindsight(scores, sample)
+    else:
+        added = {name: on_all_rows(rows, values, name).array for name, values in added.items()}
+    # One concatenation: inserting columns into a wide frame makes pandas warn.
+    kept = frame.drop(columns=[name for name in added if name in frame])
+    table = pd.concat([kept.reset_index(drop=True), pd.DataFrame(added)], axis="columns")
+    return table.set_axis(frame.index)
 
 
-def action_names(study: Study) -> tuple[Any, Any]:
-    """What to call -1 and +1."""
+def action_labels(study: Study) -> tuple[Any, ...]:
+    """The actions' names, or else the outcomes that they bet on."""
     utility, levels = study.schema.utility, study.schema.levels
     assert utility is not None and levels is not None
     return utility.actions or levels

@@ -1,31 +1,41 @@
 """The table of a localized fit's regions."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from musvmstat.training.study import Study
-from musvmstat.views.support import support_of
+from musvmstat.views.support import count_support
 
 
 def region_table(study: Study) -> pd.DataFrame:
     """A row a region. `rows` counts those that it was fitted to, its overlap included."""
-    if not study.is_localized:
+    if not study.regions:
         raise study.refuse("regions", "it has one rule for all rows; pass regions= to localize it")
-    machine = study.machine("regions")
-    names = ["mu", *["tau"] * (machine.kernel == "rbf"), *["degree"] * (max(machine.degree) > 1)]
-    actions = study.model.target.predict(study.scores, study.sample)
+    settings = [region.setting for region in study.regions]
+    settings += [setting for search in study.learnt.searches for setting in search.candidates]
+    shown = [
+        parameter.name
+        for parameter in study.description.parameters
+        if parameter.regional and any(parameter.is_notable(setting) for setting in settings)
+    ]
+    rates, parts = study.target.rates(study.predictions), defaultdict(list)
+    for part in study.parts:
+        parts[part.region].append(part)
     table = []
-    for region, part in zip(study.regions, study.parts, strict=True):
-        weights, certificate = part.sample.weights, part.rule.certificate
+    for b, region in enumerate(study.regions):
+        weights = study.sample.weights[region.positions]
         row: dict[str, Any] = {"rows": np.count_nonzero(weights)}
-        if study.is_decision:
-            acts = actions[part.positions] > 0
-            row["action_rate"] = np.average(acts, weights=weights) if weights.any() else np.nan
-        row |= {name: part.setting.get(name, np.nan) for name in names}
-        row["n_support"] = len(support_of(machine, part).positions)
-        row["objective"] = certificate.objective
-        row["duality_gap"] = np.nan if certificate.multipliers is None else certificate.gap
+        for name, indicator in rates.items():
+            acts = indicator[region.positions]
+            row[name] = np.average(acts, weights=weights) if weights.any() else np.nan
+        row |= {name: region.setting.get(name, np.nan) for name in shown}
+        if study.offers("support"):
+            row["n_support"] = count_support(study, parts[b])
+        worst = max((part.rule.certificate for part in parts[b]), key=lambda found: found.gap)
+        row["objective"] = worst.objective
+        row["duality_gap"] = worst.gap if worst.was_solved else np.nan
         table.append(row | {"fallback": region.fallback})
     return pd.DataFrame(table, study.region_labels)

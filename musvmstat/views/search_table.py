@@ -6,18 +6,17 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.estimators.estimator import Setting
-from musvmstat.estimators.machine import Machine
 from musvmstat.learners.protocol import Penalties, Tuning
 from musvmstat.learners.splits import TEST, TRAIN
 from musvmstat.training.study import Study
 from musvmstat.views.predictions import on_all_rows
-from musvmstat.views.support import support_of
+from musvmstat.views.support import support_on_path
 
 
 def tuning_of(study: Study, member: str = "cv") -> Tuning:
     if any(region.tuning for region in study.regions):
         raise study.refuse(member, "each region had its own search; see `regions` and `cv.table`")
-    if study.model.learnt.penalties:
+    if study.learnt.penalties:
         raise study.refuse(
             member, "a penalty chose its degree, not cross-validation; see `cv.table`"
         )
@@ -27,33 +26,38 @@ def tuning_of(study: Study, member: str = "cv") -> Tuning:
 
 
 def require_search(study: Study) -> None:
-    if not (study.model.learnt.penalties or any(region.tuning for region in study.regions)):
+    if not (study.learnt.penalties or study.learnt.searches):
         tuning_of(study)
 
 
 def candidate(study: Study, which: Literal["chosen", "best", "one_se"]) -> Setting:
     tuning = tuning_of(study)
-    return study.as_arguments(tuning.candidates[getattr(tuning, which)])
+    return study.parameters_of(tuning.candidates[getattr(tuning, which)])
 
 
 def cv_table(study: Study) -> pd.DataFrame:
     """A row a candidate, simplest first; for a localized fit, region by region."""
-    if study.model.learnt.penalties:
-        return _penalized(study.model.learnt.penalties)
+    if study.learnt.penalties:
+        return _penalized(study.learnt.penalties)
     labelled = zip(study.region_labels, study.regions, strict=False)
-    tables = {label: _candidates(region.tuning) for label, region in labelled if region.tuning}
+    tables = {
+        label: _candidates(study, region.tuning) for label, region in labelled if region.tuning
+    }
     if tables:
         return pd.concat(tables, names=["region"]).reset_index("region").reset_index(drop=True)
-    table, machine = _candidates(tuning_of(study)), study.spec.estimator
-    if isinstance(machine, Machine):
-        table["n_support"] = [len(support_of(machine, part).positions) for part in study.path]
+    table = _candidates(study, tuning_of(study))
+    if study.offers("support"):
+        table["n_support"] = [support_on_path(study, j) for j in range(len(table))]
     return table
 
 
-def _candidates(tuning: Tuning) -> pd.DataFrame:
-    settings = pd.DataFrame(list(tuning.candidates))
-    shown = [name for name in ("mu", "tau", "degree", "rho") if name in settings]
-    table = settings[[name for name in shown if name in ("mu", "tau", *tuning.varied)]].copy()
+def _candidates(study: Study, tuning: Tuning) -> pd.DataFrame:
+    shown = [
+        parameter.name
+        for parameter in study.description.parameters
+        if parameter.usual is None or parameter.name in tuning.varied
+    ]
+    table = pd.DataFrame(list(tuning.candidates))[shown].copy()
     table["mean_utility"], table["se"] = tuning.mean, tuning.se
     if tuning.accuracy is not None:
         table["accuracy"] = tuning.accuracy

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 from musvmstat import MusvmError, logit, musvm, quantile_svm, svm
-from musvmstat.views.overview import held_out_utilities
+from musvmstat.inference.standing import standing
 from tests.fitting.samples import FORMULA, STAKES, draw, earned, psi
 
 DATA = draw()
@@ -41,11 +41,16 @@ def test_the_table_equals_refitting_by_hand(options):
 
 def test_baselines_share_the_folds_and_the_weights():
     fit = musvm(FORMULA, DATA, STAKES, mu=MUS, cv=4, weights="b")
-    means = {name: found.mean for name, found in held_out_utilities(fit._study).items()}
+    found = standing(fit._study)
+    rivals = dict(
+        zip(["logit", "negative", "positive"], [found.logit, *found.constants], strict=True)
+    )
+    means = {"rule": found.rule.mean} | {name: rival.own.mean for name, rival in rivals.items()}
     actions = {"logit": held_out(logit, fit.cv.folds, weights="b"), "negative": -1, "positive": 1}
     actions["rule"] = held_out(musvm, fit.cv.folds, mu=fit.mu, weights="b")
     expected = {k: np.average(earned(DATA, a), weights=DATA["b"]) for k, a in actions.items()}
     assert means == pytest.approx(expected)
+    assert found.logit.lead.mean == pytest.approx(expected["rule"] - expected["logit"])
 
 
 def test_best_and_one_standard_error():

@@ -47,7 +47,9 @@ def test_the_score_is_the_blend_of_global_fits_on_each_regions_rows():
     assert inside.sum(axis=0).max() > 1
     np.testing.assert_allclose(score(local, NEW), np.average(scores, 0, inside), atol=1e-6)
     fitted = np.unique(np.concatenate([part.positions for part in study.parts]))
-    assert len(study.set_aside) == 120 and sorted([*fitted, *study.set_aside]) == list(range(600))
+    assert len(study.learnt.set_aside) == 120 and sorted(
+        [*fitted, *study.learnt.set_aside]
+    ) == list(range(600))
 
 
 def test_levels_get_the_fits_of_their_own_rows():
@@ -170,7 +172,7 @@ def test_zero_weights_are_absent_rows():
 
 
 def test_a_dummy_absent_from_the_drawing_rows_still_counts():
-    drawn = musvm(FORMULA, DATA, regions=2, **FIXED)._study.set_aside
+    drawn = musvm(FORMULA, DATA, regions=2, **FIXED)._study.learnt.set_aside
     rare = np.isin(np.arange(600), np.setdiff1d(np.arange(600), drawn)[:60])
     data = DATA.assign(rare=1.0 * rare, y=np.where(rare, 1, DATA["y"]))
     local = musvm("y ~ x1 + x2 + rare", data, regions=2, **FIXED)

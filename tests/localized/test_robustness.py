@@ -52,7 +52,7 @@ def test_overlapping_regions_with_frozen_scales_stay_within_the_bound(method):
         FORMULA, saddle(400), PAYOFFS, regions=Regions(3, method=method), **FIXED | {"mu": 0.5}
     )
     study, epsilon = fit._study, 0.02
-    machine = study.spec.estimator.frozen(study.sample.take(study.set_aside))
+    machine = study.spec.estimator.frozen(study.sample.take(study.learnt.set_aside))
     table = fit.robustness(epsilon, LARGEST_LOSS)
     new = study.read(NEW, outcome=False)[1]
     for seed in range(5):
@@ -65,7 +65,7 @@ def test_overlapping_regions_with_frozen_scales_stay_within_the_bound(method):
             weights = np.append(np.full(n, (1 - epsilon) / n), epsilon)
             mixed = replace(mixed, y=np.append(mixed.y[:-1], -mixed.y[-1]), weights=weights)
             rules += machine.path(mixed, [part.setting], final=True)
-        change = np.abs(replace(study.own_rule, rules=tuple(rules)).score(new) - score(fit, NEW))
+        change = np.abs(replace(study.rule, rules=tuple(rules)).score(new) - score(fit, NEW))
         assert 0 < change.max() <= table["maxbias"].max() < table["dumpert"].sum()
 
 

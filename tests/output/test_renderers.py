@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markupsafe import Markup
 
+from musvmstat.core import numerals
 from musvmstat.core.errors import InputError, MusvmError
-from musvmstat.output import content, numbers, style, tex
+from musvmstat.output import content, style, tex
 from musvmstat.output.content import Document, Table, markup, paragraph, plain
 from musvmstat.output.frame_content import frame_table
 from musvmstat.output.renderers import html, latex, mathml, text
@@ -145,7 +146,7 @@ def test_text_tables_line_up():
 
 @given(st.floats(allow_nan=False, allow_infinity=False, min_value=-1e300, max_value=1e300))
 def test_a_written_number_reads_back_to_four_digits(value):
-    assert float(numbers.number(value).replace(",", "")) == pytest.approx(value, rel=6e-4, abs=0)
+    assert float(numerals.number(value).replace(",", "")) == pytest.approx(value, rel=6e-4, abs=0)
 
 
 def test_frames_become_tables():

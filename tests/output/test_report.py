@@ -10,6 +10,7 @@ import musvmstat
 from musvmstat import MusvmError, compare, musvm
 from musvmstat.output import content
 from musvmstat.output.content import Document, plain
+from musvmstat.output.naming import Names
 from musvmstat.output.renderers import text
 from musvmstat.output.report import compose, record_section
 from tests.output.examples import DATA, QUICK, RECIPES, UTILITY, example, rows
@@ -172,7 +173,9 @@ def test_bad_arguments_leave_the_old_report(tmp_path, arguments, message):
 def test_the_record_gives_the_constants_that_the_payoffs_used():
     rate = 0.125  # noqa: F841
     fit = musvm("y ~ x", DATA, musvmstat.Utility(true_positive="rate", false_positive=-0.1), mu=1)
-    assert "rate = 0.125" in text.render(Document("", list(record_section.blocks(fit._study))))
+    assert "rate = 0.125" in text.render(
+        Document("", list(record_section.blocks(Names(fit._study))))
+    )
 
 
 def test_a_comparison_fits_the_line_of_a_paper(tmp_path):

@@ -41,8 +41,6 @@ def plot(
 
 
 def _default(study: Study, is_sliced: bool) -> str:
-    if is_sliced or (not study.is_decision and study.schema.predictors):
+    if is_sliced or (not study.offers("actions") and study.schema.predictors):
         return "boundary"
-    if study.is_localized:
-        return "regions"
-    return "cv" if study.tuning or study.model.learnt.penalties else "margin"
+    return study.description.plot or ("cv" if study.tuning or study.learnt.penalties else "margin")

@@ -15,6 +15,7 @@ from musvmstat.output.plots.search_plot import Entry
 from musvmstat.output.plots.slices import Covariates, Held, Slice, take_slice
 from musvmstat.training.study import Study
 from musvmstat.views import measures
+from musvmstat.views.support import support_mask
 
 LINE_STEPS, PLANE_STEPS = 400, 120
 
@@ -25,15 +26,20 @@ _PAST_MARGIN = 1 + 1e-6  # a whole area may lie on a margin, where rounding woul
 
 def boundary(names: Names, covariates: Covariates = None, at: Held = None) -> Figure:
     study = names.study
-    cut = take_slice(study, covariates, at, 1 + study.is_decision, 'plot("boundary")')
+    cut = take_slice(study, covariates, at, boundary_axes(study), 'plot("boundary")')
     return draw_boundary(names, cut)
+
+
+def boundary_axes(study: Study) -> int:
+    """Actions are best seen in a plane, and a predicted number along a line."""
+    return 2 if study.offers("actions") else 1
 
 
 def draw_boundary(names: Names, cut: Slice) -> Figure:
     if len(cut.dimensions) == 2:
-        draw = _plane if names.study.is_decision else _quantile_surface
+        draw = _plane if names.study.offers("actions") else _fitted_surface
     else:
-        draw = _line if names.study.is_decision else _quantile_curve
+        draw = _line if names.study.offers("actions") else _fitted_curve
     figure = style.new_figure(4.7 if len(cut.dimensions) == 2 else 4.2)
     if entries := draw(figure, names, cut):
         style.legend(figure, entries, columns=4)
@@ -43,10 +49,7 @@ def draw_boundary(names: Names, cut: Slice) -> Figure:
 
 def deciding_scores(study: Study, sample: Sample) -> Array:
     """Scores whose sign is the action, also where an action dominates."""
-    scores = study.model.rule.score(sample)
-    if not study.is_decision:
-        return scores
-    return np.where(sample.dominant == 0, scores, sample.dominant * np.nextafter(0, 1))
+    return study.target.deciding(study.rule.score(sample), sample)
 
 
 def contour(axes: Axes, steps: list[Array], z: Array, level: float, dashed: bool) -> list[Entry]:
@@ -108,8 +111,8 @@ def _action_entries(names: Names) -> list[Entry]:
 
 def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list[Entry]:
     """Support vectors are filled; a rule that has none gets every row filled."""
-    study, has_support = names.study, measures.has_margins(names.study)
-    filled = measures.support_mask(study)[rows] | (not has_support)
+    study, has_support = names.study, bool(measures.margins(names.study))
+    filled = support_mask(study)[rows] | (not has_support)
     entries: list[Entry] = []
     for sign, colour in style.SIGN_COLOURS.items():
         look: style.Look = {"color": colour, "ls": "", "marker": _MARKERS[sign], "mew": 0.6}
@@ -124,26 +127,27 @@ def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list
     return entries
 
 
-def _quantile_curve(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+def _fitted_curve(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     study, axes = names.study, style.styled(figure.add_subplot())
     (x,), sample = cut.grid(LINE_STEPS)
     rows, (places,) = cut.points()
-    fitted = study.model.rule.score(sample)
+    fitted = study.rule.score(sample)
     dots = axes.plot(places, study.sample.y[rows], "o", color=style.GREY, ms=3, mew=0, alpha=0.5)
     curve = axes.plot(x, fitted, color=style.BLUE, lw=2)
     ends = [*style.bulk(study.sample.y), fitted.min(), fitted.max()]
     pad = 0.04 * (max(ends) - min(ends)) or 1.0
     axes.set(ylim=(min(ends) - pad, max(ends) + pad), ylabel=style.shortened(names.outcome))
     cut.dimensions[0].label(axes, "x", names)
-    return [(dots[0], "Rows"), (curve[0], "Fitted quantile")]
+    return [(dots[0], "Rows"), (curve[0], study.target.words.score_label)]
 
 
-def _quantile_surface(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
+def _fitted_surface(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     axes = style.styled(figure.add_subplot())
     steps, sample = cut.grid(PLANE_STEPS)
-    z = names.study.model.rule.score(sample).reshape(PLANE_STEPS, -1)
+    z = names.study.rule.score(sample).reshape(PLANE_STEPS, -1)
     filled = axes.contourf(*steps, z, 10, cmap="Blues")
-    style.colour_bar(filled, axes, f"Fitted quantile of {style.shortened(names.outcome)}")
+    label = names.study.target.words.score_label
+    style.colour_bar(filled, axes, f"{label} of {style.shortened(names.outcome)}")
     axes.plot(*cut.points()[1], "o", color=style.ORANGE, ms=2.5, mew=0, alpha=0.7)
     axes.grid(False)
     for dimension, side in zip(cut.dimensions, "xy", strict=True):

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from musvmstat.core.numerals import number
 from musvmstat.inference.bounds import Bounds, explain_bounds
 from musvmstat.output import style
 from musvmstat.output.naming import Names
-from musvmstat.output.numbers import number
 from musvmstat.output.plots.search_plot import Entry
 
 

@@ -6,59 +6,59 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from musvmstat.core.arrays import Array
-from musvmstat.learners.protocol import Tuning
+from musvmstat.core.description import Parameter
+from musvmstat.core.numerals import number
 from musvmstat.output import style
-from musvmstat.output.numbers import number
 from musvmstat.output.tex import LETTERS
-
-_AXIS_LABELS = {
-    "mu": f"Penalty {LETTERS['mu']} (simpler rules to the right)",
-    "tau": f"Kernel parameter {LETTERS['tau']}",
-    "degree": "Degree",
-    "rho": f"Class-margin parameter {LETTERS['rho']}",
-}
+from musvmstat.training.study import Study
 
 
 class Cut(NamedTuple):
     """The candidates that differ from the chosen one only in the parameters shown."""
 
     positions: Array  # in the search, sorted by those parameters
-    values: dict[str, Array]  # of each parameter shown, one a position
+    values: list[Array]  # of each parameter shown, one a position
     held: str  # the other tuned parameters' values, in words
 
 
-def varied(tuning: Tuning) -> list[str]:
-    """The parameters that vary, mu first, leaving aside the anchor's own candidate."""
-    settings = [tuning.candidates[j] for j in _finite(tuning)]
-    return [name for name in _AXIS_LABELS if len({s.get(name) for s in settings}) > 1]
+def varied(study: Study) -> list[Parameter]:
+    """The parameters that vary in the search, leaving aside an anchor's own candidate."""
+    settings = _challengers(study).values()
+    parameters = study.description.parameters
+    return [one for one in parameters if len({s.get(one.name) for s in settings}) > 1]
 
 
-def cut(tuning: Tuning, shown: list[str]) -> Cut:
-    finite = _finite(tuning)
-    centre = tuning.chosen if tuning.chosen in finite else max(finite, key=tuning.mean.__getitem__)
-    held = {name: tuning.candidates[centre][name] for name in varied(tuning) if name not in shown}
+def cut(study: Study, shown: list[Parameter]) -> Cut:
+    tuning, settings = study.tuning, _challengers(study)
+    assert tuning is not None
+    centre = tuning.chosen
+    if centre not in settings:
+        centre = max(settings, key=tuning.mean.__getitem__)
+    held = {one.name: settings[centre][one.name] for one in varied(study) if one not in shown}
     positions = sorted(
-        (j for j in finite if held.items() <= tuning.candidates[j].items()),
-        key=lambda j: [tuning.candidates[j][name] for name in shown],
+        (j for j, setting in settings.items() if held.items() <= setting.items()),
+        key=lambda j: [settings[j][one.name] for one in shown],
     )
-    values = {name: np.array([tuning.candidates[j][name] for j in positions]) for name in shown}
+    values = [np.array([settings[j][one.name] for j in positions]) for one in shown]
     words = ", ".join(f"{LETTERS.get(name, name)} = {number(v, 3)}" for name, v in held.items())
     return Cut(np.array(positions), values, f", at {words}" if words else "")
 
 
-def axis_label(name: str) -> str:
-    return _AXIS_LABELS[name]
+def axis_label(parameter: Parameter) -> str:
+    return parameter.label.format(symbol=LETTERS.get(parameter.name, parameter.name))
 
 
-def parameter_axis(axes: Axes, name: str, values: Array, held: str = "") -> None:
+def parameter_axis(axes: Axes, parameter: Parameter, values: Array, held: str = "") -> None:
     """Call it after drawing: the ticks of a log axis depend on its range."""
-    axes.set_xlabel(axis_label(name) + held)
-    if name in ("mu", "tau"):
+    axes.set_xlabel(axis_label(parameter) + held)
+    if parameter.logarithmic:
         axes.set_xscale("log")
         style.log_ticks(axes.xaxis)
     else:
         axes.set_xticks(values, [number(value, 3) for value in values])
 
 
-def _finite(tuning: Tuning) -> list[int]:
-    return [j for j, setting in enumerate(tuning.candidates) if setting.get("mu") != np.inf]
+def _challengers(study: Study) -> dict[int, dict[str, float]]:
+    """The candidates by their position, but for one that leaves an anchor as it is."""
+    candidates = enumerate(study.tuning.candidates if study.tuning else ())
+    return {j: setting for j, setting in candidates if not study.estimator.is_incumbent(setting)}

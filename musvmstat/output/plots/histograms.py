@@ -11,6 +11,7 @@ from musvmstat.output import style
 from musvmstat.output.naming import Names
 from musvmstat.output.plots.search_plot import Entry
 from musvmstat.views import measures
+from musvmstat.views.support import support_mask
 
 _BINS = 60
 _ON_EDGE = 1e-6
@@ -20,11 +21,11 @@ _PALE = 0.35
 def margin(names: Names) -> Figure:
     """One outcome's scores above the axis and the other's below."""
     study = names.study
-    if not study.is_decision:
+    if not study.offers("actions"):
         return _residuals(names)
-    rows, margins = study.model.target.learnable(study.sample), measures.margins(study)
+    rows, margins = study.target.learnable(study.sample), measures.margins(study)
     y, scores = study.sample.y[rows], study.scores[rows]
-    marked = measures.support_mask(study)[rows] if margins else (scores > 0) != (y > 0)
+    marked = support_mask(study)[rows] if margins else (scores > 0) != (y > 0)
     edges = _edges(scores, margins)
     figure, axes = style.new_axes()
     entries: list[Entry] = []
@@ -56,7 +57,9 @@ def _residuals(names: Names) -> Figure:
         heights = _counts(residuals[rows], edges)
         axes.stairs(heights, edges, fill=True, color=style.SIGN_COLOURS[sign], linewidth=0)
     axes.axvline(0, color=style.INK, lw=1.2)
-    axes.set_xlabel(f"{style.shortened(names.outcome)} minus its fitted quantile")
+    axes.set_xlabel(
+        f"{style.shortened(names.outcome)} minus its {study.target.words.score_label.lower()}"
+    )
     _count_axis(axes)
     return style.finished(figure)
 

@@ -7,19 +7,23 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.description import MU
 from musvmstat.output import style
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import candidates
 from musvmstat.output.plots.search_plot import Entry
 from musvmstat.training.study import Study
 from musvmstat.views import measures
-from musvmstat.views.coefficients import has_params
 
 _MOST_LINES = 150
 
 
 def has_path(study: Study) -> bool:
-    return study.tuning is not None and "mu" in candidates.varied(study.tuning)
+    return MU in candidates.varied(study)
+
+
+def shows_coefficients(study: Study) -> bool:
+    return not any(rule.remainder for rule in study.path)
 
 
 def path(names: Names) -> Figure:
@@ -27,14 +31,14 @@ def path(names: Names) -> Figure:
     study, tuning = names.study, names.study.tuning
     if tuning is None or not has_path(study):
         raise study.refuse('plot("path")', "it needs one search over a sequence of mu")
-    positions, values, held = candidates.cut(tuning, ["mu"])
+    positions, (mu,), held = candidates.cut(study, [MU])
     figure, axes = style.new_axes(4.2)
-    draw = _coefficients if has_params(study) else _payoffs
-    entries = draw(axes, names, values["mu"], positions)
+    draw = _coefficients if shows_coefficients(study) else _payoffs
+    entries = draw(axes, names, mu, positions)
     if tuning.chosen in positions:
-        chosen = axes.axvline(study.model.learnt.setting["mu"], color=style.INK, lw=0.9)
+        chosen = axes.axvline(study.learnt.setting["mu"], color=style.INK, lw=0.9)
         entries.append((chosen, "Chosen"))
-    candidates.parameter_axis(axes, "mu", values["mu"], held)
+    candidates.parameter_axis(axes, MU, mu, held)
     if entries:
         style.legend(figure, entries, columns=4)
     return style.finished(figure)
@@ -42,7 +46,7 @@ def path(names: Names) -> Figure:
 
 def _coefficients(axes: Axes, names: Names, mu: Array, positions: Array) -> list[Entry]:
     study, spread = names.study, measures.spreads(names.study)
-    along = [measures.effects(study, spread, study.path[j].rule) for j in positions]
+    along = [measures.standardized(study, spread, study.path[j]) for j in positions]
     table = pd.concat(along, axis="columns").dropna()
     table = table.loc[table.abs().max(axis="columns").nlargest(_MOST_LINES).index]
     named, rest = table.iloc[: len(style.COLOURS)], table.iloc[len(style.COLOURS) :]
@@ -59,10 +63,14 @@ def _coefficients(axes: Axes, names: Names, mu: Array, positions: Array) -> list
 
 
 def _payoffs(axes: Axes, names: Names, mu: Array, positions: Array) -> list[Entry]:
-    study, sign = names.study, 1 if names.study.is_decision else -1
+    study, words = names.study, names.study.target.words
+    sign = words.sign
     assert study.tuning is not None
-    fitted = [sign * measures.in_sample_payoff(study, study.path[j].scores()) for j in positions]
+    fitted = [
+        sign * measures.in_sample_payoff(study, study.path[j].score(study.sample))
+        for j in positions
+    ]
     inside = axes.plot(mu, fitted, "o--", color=style.GREY, markersize=4.5, lw=1.2)[0]
     outside = axes.plot(mu, sign * study.tuning.mean[positions], "o-", markersize=4.5, lw=1.2)[0]
-    axes.set_ylabel("Utility per row" if study.is_decision else "Pinball loss")
+    axes.set_ylabel(f"{words.measure.capitalize()} per row")
     return [(inside, "In sample"), (outside, "Cross-validated")]

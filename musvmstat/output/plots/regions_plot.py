@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.blend import Blend
 from musvmstat.output import style
 from musvmstat.output.naming import Names, level_name
 from musvmstat.output.plots.boundary import LINE_STEPS, PLANE_STEPS, contour, deciding_scores
@@ -24,7 +23,7 @@ _SMALLEST_LABELLED = 0.006  # of the picture
 
 def regions(names: Names, covariates: Covariates = None, at: Held = None) -> Figure:
     study, member = names.study, 'plot("regions")'
-    if not study.is_localized:
+    if not study.regions:
         raise study.refuse(member, "it has no regions; fit with regions=")
     cut = take_slice(study, covariates, at, 2, member)
     by = study.schema.by
@@ -44,9 +43,9 @@ def regions(names: Names, covariates: Covariates = None, at: Held = None) -> Fig
 def _plane(axes: Axes, study: Study, cut: Slice) -> list[Entry]:
     pixels = min(_PIXELS, int(np.sqrt(_MOST_DESIGN_CELLS / max(1, study.sample.X.shape[1]))))
     (x, y), sample = cut.grid(pixels)
-    _paint(axes, study, _blend(study).cells(sample).reshape(pixels, -1), x, y)
+    _paint(axes, study, study.rule.cells(sample).reshape(pixels, -1), x, y)
     axes.plot(*cut.points()[1], "o", color=style.INK, ms=1.8, mew=0, alpha=0.3)
-    if not study.is_decision:
+    if not study.offers("actions"):
         return []
     steps, sample = cut.grid(PLANE_STEPS)
     z = deciding_scores(study, sample).reshape(PLANE_STEPS, -1)
@@ -55,12 +54,12 @@ def _plane(axes: Axes, study: Study, cut: Slice) -> list[Entry]:
 
 def _line(axes: Axes, study: Study, cut: Slice) -> list[Entry]:
     (x,), sample = cut.grid(2 * LINE_STEPS)
-    label = "Score" if study.is_decision else "Fitted quantile"
+    label = study.target.words.score_label
     curve = axes.plot(x, deciding_scores(study, sample), color=style.INK, lw=1.8)[0]
-    if study.is_decision:
+    if study.offers("actions"):
         axes.axhline(0, color=style.GREY, lw=1)
     low, high = axes.get_ylim()
-    cells = _blend(study).cells(sample)[None]
+    cells = study.rule.cells(sample)[None]
     _paint(axes, study, cells, x, np.array([low, high + 0.1 * (high - low)]))
     axes.set_ylabel(label)
     return [(curve, label)]
@@ -89,8 +88,3 @@ def _paint(axes: Axes, study: Study, cells: Array, x: Array, y: Array) -> None:
 def _colours(cells: Array) -> Array:
     palette = colormaps["Pastel1"]
     return 0.35 + 0.65 * palette((cells + 1) % palette.N)[..., :3]
-
-
-def _blend(study: Study) -> Blend:
-    assert isinstance(study.own_rule, Blend)
-    return study.own_rule

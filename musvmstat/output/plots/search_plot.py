@@ -6,17 +6,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from musvmstat.core import numerals
 from musvmstat.core.arrays import Array
+from musvmstat.core.description import DEGREE, Parameter
+from musvmstat.inference.standing import standing
 from musvmstat.learners.protocol import Penalties, Tuning
-from musvmstat.output import numbers, style
+from musvmstat.output import style
 from musvmstat.output.content import plain
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import candidates
-from musvmstat.output.summary.earnings import constant_name
 from musvmstat.training.study import Study
 from musvmstat.views import measures
 from musvmstat.views.search_table import tuning_of
-from musvmstat.views.support import support_of
+from musvmstat.views.support import support_on_path
 
 Entry = tuple[Artist, str]
 
@@ -26,10 +28,10 @@ _MOST_PRINTED_CELLS = 13 * 13
 
 def search(names: Names) -> Figure:
     study = names.study
-    if study.model.learnt.penalties is not None:
-        return _discrepancy(study.model.learnt.penalties)
+    if study.learnt.penalties is not None:
+        return _discrepancy(study.learnt.penalties)
     tuning = tuning_of(study, 'plot("cv")')
-    varied = candidates.varied(tuning)
+    varied = candidates.varied(study)
     return _curve(names, tuning, varied[0]) if len(varied) == 1 else _map(names, tuning, varied[:2])
 
 
@@ -37,7 +39,7 @@ def criterion(study: Study, tuning: Tuning) -> tuple[Array, str]:
     """What the search went by, one a candidate, and its name."""
     if tuning.accuracy is not None:
         return tuning.accuracy, "accuracy"
-    return (tuning.mean, "utility per row") if study.is_decision else (-tuning.mean, "pinball loss")
+    return study.target.words.sign * tuning.mean, f"{study.target.words.measure} per row"
 
 
 def _marks(tuning: Tuning) -> dict[int, str]:
@@ -46,9 +48,10 @@ def _marks(tuning: Tuning) -> dict[int, str]:
     return {tuning.best: "Highest utility", tuning.chosen: "Chosen, by deviance"}
 
 
-def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
-    study, (positions, values, _) = names.study, candidates.cut(tuning, [name])
-    (y, label), x = criterion(study, tuning), values[name]
+def _curve(names: Names, tuning: Tuning, parameter: Parameter) -> Figure:
+    study = names.study
+    positions, (x,), _ = candidates.cut(study, [parameter])
+    y, label = criterion(study, tuning)
     figure, axes = style.new_axes()
     errors = None if tuning.accuracy is not None else tuning.se[positions]
     look: style.Look = {"ecolor": style.SKY, "elinewidth": 1.1, "capsize": 2.5, "markersize": 4.5}
@@ -58,22 +61,24 @@ def _curve(names: Names, tuning: Tuning, name: str) -> Figure:
     for j, mark in marks.items():
         if j in positions and (errors is not None or j == tuning.chosen):
             dashes = "-" if j == tuning.chosen else ":" if j == tuning.one_se else "-."
-            line = axes.axvline(tuning.candidates[j][name], color=style.INK, lw=0.9, ls=dashes)
+            line = axes.axvline(
+                tuning.candidates[j][parameter.name], color=style.INK, lw=0.9, ls=dashes
+            )
             entries.append((line, mark))
     if errors is not None:
         entries += _rivals(axes, names)
     axes.set_ylabel(f"Cross-validated {label}")
-    candidates.parameter_axis(axes, name, x)
-    if measures.has_margins(study):
+    candidates.parameter_axis(axes, parameter, x)
+    if measures.margins(study):
         _support_counts(axes, study, x, positions)
     style.legend(figure, entries)
     return style.finished(figure)
 
 
 def _rivals(axes: Axes, names: Names) -> list[Entry]:
-    study, found = names.study, measures.standing(names.study)
-    sign, best = 1 if study.is_decision else -1, found.better_constant
-    constant = plain(constant_name(names, best))
+    study, found = names.study, standing(names.study)
+    sign, best = study.target.words.sign, found.better_constant
+    constant = plain(names.baseline(best))
     lines = [(found.constants[best], style.GREY, constant[0].upper() + constant[1:])]
     if found.logit is not None:
         lines.insert(0, (found.logit, style.VERMILION, _logit_label(study)))
@@ -84,12 +89,12 @@ def _rivals(axes: Axes, names: Names) -> list[Entry]:
 
 
 def _logit_label(study: Study) -> str:
-    return "Logit (chosen)" if study.model.learnt.setting.get("mu") == np.inf else "Logit"
+    is_chosen = study.estimator.is_incumbent(study.learnt.setting)
+    return "Logit (chosen)" if is_chosen and study.description.anchor == "the logit" else "Logit"
 
 
 def _support_counts(axes: Axes, study: Study, x: Array, positions: Array) -> None:
-    machine = study.spec.estimator
-    counts = [len(support_of(machine, study.path[j]).positions) for j in positions]
+    counts = [support_on_path(study, j) for j in positions]
     step = -(-len(x) * max(4, len(f"{max(counts):,}")) // (5 * _MOST_TICKS))
     top = axes.secondary_xaxis("top")
     top.set_xticks(x[::step], [f"{count:,}" for count in counts[::step]])
@@ -99,31 +104,31 @@ def _support_counts(axes: Axes, study: Study, x: Array, positions: Array) -> Non
     top.set_xlabel("Support vectors")
 
 
-def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
-    study, (positions, values, held) = names.study, candidates.cut(tuning, shown)
-    (xs, column), (ys, row) = (np.unique(values[name], return_inverse=True) for name in shown)
+def _map(names: Names, tuning: Tuning, shown: list[Parameter]) -> Figure:
+    study, (positions, values, held) = names.study, candidates.cut(names.study, shown)
+    (xs, column), (ys, row) = (np.unique(along, return_inverse=True) for along in values)
     scores, label = criterion(study, tuning)
     table = np.full((len(ys), len(xs)), np.nan)
     table[row, column] = scores[positions]
     figure, axes = style.new_axes(min(5.4, 2.0 + 0.36 * len(ys)))
     axes.grid(False)
     axes.spines[:].set_visible(False)
-    colours = "Blues" if study.is_decision else "Blues_r"
+    colours = "Blues" if study.target.words.sign > 0 else "Blues_r"
     mesh = axes.pcolormesh(table, cmap=colours, edgecolors="white", linewidth=0.6)
     style.colour_bar(mesh, axes, label.capitalize())
     if table.size <= _MOST_PRINTED_CELLS and len(xs) <= _MOST_TICKS:
-        for i, j, text in zip(row, column, numbers.column(scores[positions], 3), strict=True):
+        for i, j, text in zip(row, column, numerals.column(scores[positions], 3), strict=True):
             is_dark = sum(mesh.cmap(mesh.norm(table[i, j]))[:3]) < 1.65
             look: style.Look = {
                 "color": "white" if is_dark else style.INK,
                 "size": 8 - 1.5 * (len(xs) > 9),
             }
             axes.text(
-                j + 0.5, i + 0.5, numbers.with_minus_signs(text), look, ha="center", va="center"
+                j + 0.5, i + 0.5, numerals.with_minus_signs(text), look, ha="center", va="center"
             )
     for axis, ticks, most in ((axes.xaxis, xs, 8), (axes.yaxis, ys, _MOST_TICKS)):
         kept = np.arange(0, len(ticks), -(-len(ticks) // most))
-        axis.set_ticks(kept + 0.5, [numbers.number(tick, 2) for tick in ticks[kept]])
+        axis.set_ticks(kept + 0.5, [numerals.number(tick, 2) for tick in ticks[kept]])
     axes.set(xlabel=candidates.axis_label(shown[0]) + held, ylabel=candidates.axis_label(shown[1]))
     axes.set_title(_map_title(names, tuning, label), loc="center")
     entries: list[Entry] = []
@@ -138,10 +143,10 @@ def _map(names: Names, tuning: Tuning, shown: list[str]) -> Figure:
 
 
 def _map_title(names: Names, tuning: Tuning, label: str) -> str:
-    logit = measures.standing(names.study).logit
+    logit = standing(names.study).logit
     if logit is None or tuning.accuracy is not None:
         return f"Cross-validated {label}"
-    earned = numbers.with_minus_signs(numbers.number(logit.own.mean, 3))
+    earned = numerals.with_minus_signs(numerals.number(logit.own.mean, 3))
     return f"Cross-validated {label}. {_logit_label(names.study)}: {earned}"
 
 
@@ -152,6 +157,6 @@ def _discrepancy(found: Penalties) -> Figure:
     net = axes.plot(degrees, found.utility - found.penalty, "o-", markersize=4.5, lw=1.2)[0]
     chosen = axes.axvline(degrees[found.chosen], color=style.INK, lw=0.9)
     axes.set_ylabel("Utility per row")
-    candidates.parameter_axis(axes, "degree", degrees)
+    candidates.parameter_axis(axes, DEGREE, degrees)
     style.legend(figure, [(raw, "In sample"), (net, "Less Su's penalty"), (chosen, "Chosen")])
     return style.finished(figure)

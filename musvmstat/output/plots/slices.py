@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.core.numerals import counted, number
 from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
 from musvmstat.output import style
 from musvmstat.output.naming import Names, level_name
-from musvmstat.output.numbers import counted, number
 from musvmstat.training.study import Study
 
 Covariates = str | Sequence[str] | None
@@ -137,13 +137,13 @@ def take_slice(study: Study, covariates: Covariates, at: Held, count: int, membe
             raise InputError(f"'{dimension.name}' cannot be an axis: it {fault}.")
     held = {name: at.get(name, _typical(frame[name])) for name in known if name not in shown}
     cut = Slice(study, dimensions, held, tuple(at))
-    return _through_boundary(cut) if study.is_decision and held and not at else cut
+    return _through_boundary(cut) if study.offers("actions") and held and not at else cut
 
 
 def _check(shown: list[str], at: dict[str, Any], known: tuple[str, ...]) -> None:
     for name in (*shown, *at):
         if not isinstance(name, str) or name not in known:
-            listed = ", ".join(known[:20]) + ", ..." * (len(known) > 20)
+            listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
             raise InputError(f"The rule uses no column {name!r:.60}. Its columns are {listed}.")
     if len(shown) not in (1, 2) or len(set(shown)) < len(shown):
         raise InputError(f"covariates must name one or two different columns; got {shown!r:.80}.")
@@ -180,7 +180,7 @@ def _movement(study: Study, dimension: Dimension) -> float:
     frame = study.rows.frame.iloc[rows][list(study.schema.predictors)].reset_index(drop=True)
     frame[dimension.name] = dimension.column.array.take(others)
     try:
-        scores = study.model.rule.score(_encode(study, frame))
+        scores = study.rule.score(_encode(study, frame))
     except InputError:  # the formula is undefined off the data, as log(x - z) may be
         return 0.0
     return float(np.abs(scores - study.scores[rows]).mean())
@@ -189,7 +189,7 @@ def _movement(study: Study, dimension: Dimension) -> float:
 def _through_boundary(cut: Slice) -> Slice:
     """The slice, or if it shows one action only, the slice through the most borderline row."""
     study, sample = cut.study, cut.grid(_COARSE_STEPS)[1]
-    rows = np.flatnonzero(study.model.target.learnable(study.sample))
+    rows = np.flatnonzero(study.target.learnable(study.sample))
     if np.ptp(study.model.predict(sample)) or not np.ptp(np.sign(study.scores[rows])):
         return cut
     row = study.rows.frame.iloc[[rows[np.abs(study.scores[rows]).argmin()]]]

@@ -7,9 +7,9 @@ from itertools import count
 import jinja2
 from markupsafe import Markup
 
+from musvmstat.core.numerals import with_minus_signs
 from musvmstat.output import content
 from musvmstat.output.content import Document, Text
-from musvmstat.output.numbers import with_minus_signs
 from musvmstat.output.renderers import mathml
 from musvmstat.output.renderers.images import to_svg
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from musvmstat.core.numerals import MINUS, with_minus_signs
 from musvmstat.output import content, tex
 from musvmstat.output.content import Block, Document, Span, Text
-from musvmstat.output.numbers import MINUS, with_minus_signs
 
 _ESCAPES = (
     {c: "\\" + c for c in "#$%&_{}"}

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import Any
 
 from musvmstat.core.errors import MusvmError
+from musvmstat.core.numerals import with_minus_signs
 from musvmstat.output import content, tex
 from musvmstat.output.content import Document
-from musvmstat.output.numbers import with_minus_signs
 from musvmstat.output.renderers.images import to_svg
 
 

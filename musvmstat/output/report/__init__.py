@@ -7,8 +7,9 @@ from typing import Any
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import one_blas_thread
-from musvmstat.output.content import Document, Section
-from musvmstat.output.naming import Names, method_name
+from musvmstat.inference.evidence import Rivals, gather
+from musvmstat.output.content import Document, Section, plain
+from musvmstat.output.naming import Names
 from musvmstat.output.report import (
     bounds_section,
     earnings_section,
@@ -19,7 +20,6 @@ from musvmstat.output.report import (
     scores_section,
     search_section,
 )
-from musvmstat.output.report.evidence import Rivals, gather
 from musvmstat.output.writing import check_destination, write_document
 from musvmstat.training.study import Study
 
@@ -51,23 +51,25 @@ def compose(
         raise InputError(f"title must be text; got {title!r:.60}.")
     names = Names(study, _checked(labels))
     evidence = gather(study, newdata, compare)
-    subject = "decision" if study.is_decision else "prediction"
+    words = study.target.words
+    # A section that has nothing to show for this fit is left out.
     parts = {
-        f"The {subject} problem": problem_section.blocks(names),
+        f"The {words.problem} problem": problem_section.blocks(names),
         "The rule": rule_section.blocks(names),
         "The regions": rule_section.regions(names),
-        "What the rule earns" if study.is_decision else "Accuracy": earnings_section.blocks(
-            names, evidence
-        ),
+        words.earnings: earnings_section.blocks(names, evidence),
         "How the rule was tuned": search_section.blocks(names),
-        "Scores" if study.is_decision else "Residuals": scores_section.distribution(names),
+        "Scores": scores_section.scores(names),
+        "Residuals": scores_section.residuals(names),
         "Support vectors": scores_section.support(names),
         "Generalization bounds": bounds_section.blocks(names, evidence),
-        "How to reproduce it": record_section.blocks(study),
+        "How to reproduce it": record_section.blocks(names),
     }
     sections = [Section(heading, found) for heading, part in parts.items() if (found := [*part])]
     blocks = [*opening.blocks(names, evidence), *sections]
-    return Document(opening.title(names) if title is None else title, blocks, method_name(study))
+    return Document(
+        plain(names.say(words.title)) if title is None else title, blocks, study.description.title
+    )
 
 
 def _checked(labels: Any) -> dict[str, str]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from musvmstat.core import numerals
 from musvmstat.core.errors import NotApplicableError
 from musvmstat.inference.bounds import Bounds, explain_bounds
-from musvmstat.output import numbers
+from musvmstat.inference.evidence import Evidence
 from musvmstat.output.content import (
     Block,
     Figure,
@@ -18,28 +19,27 @@ from musvmstat.output.content import (
 )
 from musvmstat.output.naming import Names
 from musvmstat.output.plots.bounds_plot import draw_bounds
-from musvmstat.output.report.evidence import Evidence
 
 _COLUMNS = ["ramp_loss", "complexity", "confidence", "loss_bound", "utility_bound"]
 
 
 def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     study = names.study
+    if not study.offers("actions"):
+        return
     try:
         found = explain_bounds(study)
     except NotApplicableError:
-        if study.call.function == "musvm":
-            kind = "a blend of regional rules" if study.is_localized else "an anchored rule"
-            yield paragraph(
-                "Sun's generalization bounds do not cover {kind}, so none is given. The "
-                "out-of-sample intervals above do apply.",
-                kind=kind,
-            )
+        yield paragraph(
+            "Sun's generalization bounds are not given: {reason}. The out-of-sample intervals "
+            "above do apply.",
+            reason=study.description.obstacles.get("bounds", "they do not cover an averaged rule"),
+        )
         return
     yield paragraph(
         "Sun (2024) bounds what the rule will lose per row on new data, compared with always "
         "deciding rightly. With probability {level},",
-        level=numbers.percent(1 - found.delta),
+        level=numerals.percent(1 - found.delta),
     )
     yield Formula(r"\text{mean loss} \le \text{ramp loss} + \text{complexity} + \text{confidence}.")
     yield paragraph(
@@ -80,11 +80,11 @@ def _table(found: Bounds, evidence: Evidence) -> Table:
     rows: list[list[Text]] = []
     for name, row in found.table.iterrows():
         flags = ["yes" if row[flag] else "no" for flag in ("vacuous", "guaranteed")]
-        rows.append([str(name), *(numbers.number(row[column]) for column in _COLUMNS), *flags])
+        rows.append([str(name), *(numerals.number(row[column]) for column in _COLUMNS), *flags])
     note = "*Utility at least* is the lower bound on mean utility that follows from each."
     if evidence.assessment is not None:
         lower = evidence.assessment.table.loc["mean_utility", "lower"]
-        rows.append(["Out of sample", "", "", "", "", numbers.number(lower), "", ""])
+        rows.append(["Out of sample", "", "", "", "", numerals.number(lower), "", ""])
         note += " The last row is the lower end of the 95% interval above, a large-sample result."
     header = ["", "Ramp loss", "Complexity", "Confidence", "Loss at most", "Utility at least"]
     return Table(

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from musvmstat.core import numerals
 from musvmstat.inference.assessment import Assessment
-from musvmstat.output import comparison_content, numbers
+from musvmstat.inference.evidence import Evidence
+from musvmstat.output import comparison_content
 from musvmstat.output.content import Block, Figure, Note, Section, Table, markup, paragraph
 from musvmstat.output.naming import Names
-from musvmstat.output.report.evidence import Evidence
 from musvmstat.output.summary.earnings import better_constant_name, cross_validated
 from musvmstat.views import measures
 
@@ -18,20 +19,15 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
         yield Note(f"There is no out-of-sample interval. {evidence.obstacle}", warning=True)
     else:
         yield from _intervals(names, evidence.assessment, evidence.is_holdout)
-    rivals = "a logit on the same terms, and the rules that" if _has_logit(names) else "rules that"
     yield paragraph(
-        f"Cross-validation sets the rule beside {rivals} ignore the covariates. Each lead is "
-        "paired row by row; one of less than two standard errors may well be noise."
+        "Cross-validation sets the rule beside simpler ones. Each lead is paired row by row; one "
+        "of less than two standard errors may well be noise."
     )
     pointer = "The intervals above have no such bias." if evidence.assessment else ""
     yield from cross_validated(names, pointer)
     if (compared := evidence.compared) is not None:
         figure = Figure(comparison_content.plot(compared), comparison_content.caption(compared))
         yield Section("Compared with other rules", [*comparison_content.blocks(compared), figure])
-
-
-def _has_logit(names: Names) -> bool:
-    return names.study.is_decision and not measures.is_plain_logit(names.study)
 
 
 def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Block]:
@@ -46,11 +42,11 @@ def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Bl
     if any(caveat.warning for caveat in found.caveats):
         lead = "Read these figures with the warning below them."
     yield paragraph(lead + " {method} {scope}", method=found.method, scope=scope)
-    table, sign = found.table[_COLUMNS].to_numpy(copy=True), 1 if study.is_decision else -1
+    table, sign = found.table[_COLUMNS].to_numpy(copy=True), study.target.words.sign
     if sign < 0:
         table[0] = table[0, [0, 1, 3, 2]] * [-1, 1, -1, -1]
-    cells = numbers.column(table.ravel())
-    what = "utility" if study.is_decision else "pinball loss"
+    cells = numerals.column(table.ravel())
+    what = study.target.words.measure
     yield Table(
         ["", "Estimate", "s.e.", "Lower", "Upper"],
         [

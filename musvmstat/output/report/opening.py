@@ -4,38 +4,36 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from musvmstat.core import numerals
 from musvmstat.core.errors import InputError
-from musvmstat.core.targets import Quantile
 from musvmstat.inference.assessment import Assessment
-from musvmstat.output import numbers
+from musvmstat.inference.evidence import Evidence
+from musvmstat.inference.standing import standing
 from musvmstat.output.content import Block, Highlights, Paragraph, Span, Text, joined, markup
 from musvmstat.output.naming import Names
-from musvmstat.output.report.evidence import Evidence
-from musvmstat.output.summary import earnings, facts, notes
+from musvmstat.output.summary import earnings, notes
 from musvmstat.views import measures
 from musvmstat.views.overview import nobs
 
 
-def title(names: Names) -> str:
-    target = names.study.spec.target
-    if isinstance(target, Quantile):
-        return f"The {numbers.number(target.level)} quantile of {names.outcome}"
-    return f"A decision rule for {names.outcome}"
-
-
 def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     yield Highlights(list(_highlights(names, evidence.assessment)))
-    sentences = [_behaviour(names), _out_of_sample(names, evidence), _against_logit(names)]
+    sentences = [
+        names.say(names.study.target.words.purpose),
+        _out_of_sample(names, evidence),
+        _against_logit(names),
+    ]
     yield Paragraph(joined(" ", sentences))
     yield from notes.degenerate(names)
-    yield from notes.unsolved(names.study)
+    yield from names.blocks(remark for remark in names.study.description.remarks if remark.warning)
+    yield from notes.uncertified(names.study)
 
 
 def _interval(row: pd.Series, sign: int = 1) -> tuple[Text, Text]:
     """An estimate and its interval, with the same decimals."""
     ends = sorted([sign * row["lower"], sign * row["upper"]])
     estimate, lower, upper = (
-        Span("number", cell) for cell in numbers.column([sign * row["estimate"], *ends], 3)
+        Span("number", cell) for cell in numerals.column([sign * row["estimate"], *ends], 3)
     )
     return estimate, "not available" if pd.isna(ends).any() else (
         lower,
@@ -45,10 +43,10 @@ def _interval(row: pd.Series, sign: int = 1) -> tuple[Text, Text]:
 
 
 def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, Text]]:
-    study = names.study
+    study, words = names.study, names.study.target.words
     if found is not None:
-        mean, _ = _interval(found.table.loc["mean_utility"], 1 if study.is_decision else -1)
-        yield mean, f"{'utility' if study.is_decision else 'pinball loss'} per row, out of sample"
+        mean, _ = _interval(found.table.loc["mean_utility"], words.sign)
+        yield mean, f"{words.measure} per row, out of sample"
         gain, ends = _interval(found.table.loc["gain"])
         yield (
             gain,
@@ -60,27 +58,10 @@ def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, 
                 ")",
             ),
         )
-    if study.is_decision:
-        rate = numbers.percent(measures.share(study, measures.predictions(study) > 0))
+    if (acts := study.target.rates(study.predictions).get("action_rate")) is not None:
+        rate = numerals.percent(measures.share(study, acts))
         yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(1))
     yield f"{nobs(study):,}", "rows in the sample"
-
-
-def _behaviour(names: Names) -> Text:
-    target = names.study.spec.target
-    if isinstance(target, Quantile):
-        return markup(
-            "The rule predicts the level that {outcome} stays at or below with probability {p}.",
-            outcome=names.outcome,
-            p=target.level,
-        )
-    return markup(
-        "The rule chooses between {positive} and {negative} before the outcome, {outcome}, is "
-        "known.",
-        positive=names.action_text(1),
-        negative=names.action_text(-1),
-        outcome=names.outcome,
-    )
 
 
 def _out_of_sample(names: Names, evidence: Evidence) -> Text:
@@ -95,10 +76,10 @@ def _out_of_sample(names: Names, evidence: Evidence) -> Text:
     else:
         verdict = "**could not be told apart from {constant}**"
     where = "On new rows it" if evidence.is_holdout else "Refitted and scored on unseen rows, it"
-    role = ", the better of the two constant actions" * names.study.is_decision
+    role = names.study.target.words.best_baseline
     verdict = verdict.replace("{constant}**", "{constant}**" + role)
     warned = any(caveat.warning for caveat in found.caveats)
-    caution = " Read that with the warning under the table of intervals." * warned
+    caution = " Read that with the warning under the table of intervals." if warned else ""
     return markup(
         f"{where} {verdict}.{caution}", constant=earnings.better_constant_name(names, found)
     )
@@ -106,10 +87,10 @@ def _out_of_sample(names: Names, evidence: Evidence) -> Text:
 
 def _against_logit(names: Names) -> Text:
     study = names.study
-    if study.anchor is not None and not measures.moved_parts(study):
-        return "The data did not move it from its anchor, so it is the logit's rule."
+    if (anchor := study.description.anchor) and not measures.moved_regions(study):
+        return f"The data did not move it from its anchor, so it is {anchor}'s rule."
     try:
-        logit = measures.standing(study).logit
+        logit = standing(study).logit
     except InputError:  # the section on earnings says why
         return ""
     if logit is None:
@@ -120,10 +101,10 @@ def _against_logit(names: Names) -> Text:
         verdict = "{side} than a logit, **a difference within noise**"
     else:
         verdict = "**{side} than a logit**"
-    bias = ", which flatters a tuned rule," * facts.is_tuned(study)
+    bias = ", which flatters a tuned rule," if study.learnt.searches else ""
     return markup(
         f"In cross-validation{bias} it earned {{size}} per row {verdict} (standard error {{se}}).",
-        size=numbers.number(abs(logit.lead.mean), 2),
+        size=numerals.number(abs(logit.lead.mean), 2),
         side="more" if logit.lead.mean > 0 else "less",
-        se=numbers.number(logit.lead.se, 2),
+        se=numerals.number(logit.lead.se, 2),
     )

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from musvmstat.core import numerals
 from musvmstat.core.sample import losses
-from musvmstat.core.targets import Quantile
-from musvmstat.output import numbers
 from musvmstat.output.content import (
     Block,
     Facts,
     Figure,
-    Formula,
     Span,
     Table,
     Text,
@@ -27,26 +25,12 @@ _SAME_CUTOFF = 1e-9
 
 
 def blocks(names: Names) -> Iterator[Block]:
-    study, target = names.study, names.study.spec.target
-    data = Facts([("Formula", Span("code", study.schema.formula)), *facts.about_data(names)])
-    if isinstance(target, Quantile):
-        yield paragraph(
-            "A prediction $f$ of {outcome} is judged by the pinball loss, whose mean is smallest "
-            "at the quantile of level $p$ = {level}. It grows only linearly, so outliers have "
-            "little pull.",
-            outcome=names.outcome,
-            level=target.level,
-        )
-        yield Formula(r"L(y, f) = \max\{p\,(y - f),\; (1 - p)(f - y)\}")
-        yield data
-        return
-    yield paragraph(
-        "Each row is one decision. Its payoff $U(a, y, x)$ depends on the action $a$, the outcome "
-        "$y$ and the covariates $x$. The table gives it for each action and outcome."
-    )
-    yield _payoffs(names)
-    yield from _cutoff(names)
-    yield data
+    study = names.study
+    yield from names.blocks(study.target.words.statement)
+    if study.offers("actions"):
+        yield _payoffs(names)
+        yield from _cutoff(names)
+    yield Facts([("Formula", Span("code", study.schema.formula)), *facts.about_data(names)])
 
 
 def _payoffs(names: Names) -> Table:
@@ -68,20 +52,22 @@ def _cutoff(names: Names) -> Iterator[Block]:
     rows = (sample.weights > 0) & (sample.dominant == 0)
     c, stakes = sample.cutoff[rows], np.add(*losses(sample.payoff_table))[rows]
     varies = np.ptp(c) > _SAME_CUTOFF
+    dominance = ""
+    if sample.dominant.any():
+        dominance = " Where an action is *dominant*, it is best under both outcomes and is taken."
     yield paragraph(
         "Choosing {action} pays more on average where the probability of {event} exceeds the "
         "break-even *cutoff* $c(x)$, which "
         + ("runs from {low} to {high}" if varies else "is {low}")
         + " here. The *stake*, the sum of the losses from the two mistakes, "
         + ("runs from {least} to {most}." if np.ptp(stakes) > 1e-9 * stakes.max() else "is {most}.")
-        + " Where an action is *dominant*, it is best under both outcomes and is simply taken."
-        * bool(sample.dominant.any()),
+        + dominance,
         action=names.action_text(1),
         event=names.event(1),
-        low=numbers.number(c.min(), 2),
-        high=numbers.number(c.max(), 2),
-        least=numbers.number(stakes.min(), 3),
-        most=numbers.number(stakes.max(), 3),
+        low=numerals.number(c.min(), 2),
+        high=numerals.number(c.max(), 2),
+        least=numerals.number(stakes.min(), 3),
+        most=numerals.number(stakes.max(), 3),
     )
     if varies:
         caption = markup(

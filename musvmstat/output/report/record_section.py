@@ -7,20 +7,17 @@ from typing import Any
 
 from musvmstat.core.functions import UserFunction
 from musvmstat.expressions.scope import merge, thaw
-from musvmstat.output.content import Block, Code, Facts, Text, markup, paragraph
+from musvmstat.output.content import Block, Code, Facts, Text, joined, paragraph
+from musvmstat.output.naming import Names
 from musvmstat.training.study import Study
 from musvmstat.utility import payoffs_of
 
 _LONGEST_GRID = 30
 _LINE = 72
-_SUN = "Yixiao Sun, *Support Vector Decision Making* (UC San Diego, 2024)"
-_DUMPERT = (
-    "Florian Dumpert, *Universal Consistency and Robustness of Localized Support Vector Machines*"
-)
 
 
-def blocks(study: Study) -> Iterator[Block]:
-    call = study.call
+def blocks(names: Names) -> Iterator[Block]:
+    study, call = names.study, names.study.call
     others = [name for name in call.explicit if name not in ("formula", "n_jobs", "progress")]
     arguments = [_in_pieces(study.schema.formula), "data"]
     arguments += [f"{name}={_written(call.arguments[name])}" for name in others]
@@ -32,10 +29,8 @@ def blocks(study: Study) -> Iterator[Block]:
     facts: list[tuple[Text, Text]] = [("Seed", str(study.spec.seed)), ("Versions", versions)]
     if constants := _constants(study):
         facts.insert(0, ("Constants", constants))
-    sources = [_SUN] * study.is_decision + [_DUMPERT] * (
-        study.is_localized or not study.is_decision
-    )
-    yield Facts([*facts, ("Method", markup("; ".join(sources)))])
+    sources = dict.fromkeys([*study.target.words.sources, *study.description.sources])
+    yield Facts([*facts, ("Method", joined("; ", [names.say(source) for source in sources]))])
 
 
 def _constants(study: Study) -> str:

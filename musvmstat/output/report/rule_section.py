@@ -5,16 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from musvmstat.core import numerals
 from musvmstat.core.errors import InputError, NotApplicableError
-from musvmstat.core.targets import Decision
-from musvmstat.estimators.likelihood import Likelihood
-from musvmstat.estimators.machine import Machine
-from musvmstat.output import numbers
 from musvmstat.output.content import (
     Block,
     Facts,
     Figure,
-    Formula,
     Note,
     Table,
     Text,
@@ -24,12 +20,12 @@ from musvmstat.output.content import (
 )
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import slices
-from musvmstat.output.plots.boundary import draw_boundary
+from musvmstat.output.plots.boundary import boundary_axes, draw_boundary
 from musvmstat.output.plots.regions_plot import regions as draw_regions
-from musvmstat.output.summary import facts, notes, tables
+from musvmstat.output.summary import facts, tables
 from musvmstat.training.study import Study
 from musvmstat.views import measures
-from musvmstat.views.coefficients import has_params, parametric_part
+from musvmstat.views.coefficients import parametric_part
 
 _COEFFICIENTS = 60
 _REFERENCES = 20
@@ -37,92 +33,42 @@ _REGIONS = 25
 
 
 def blocks(names: Names) -> Iterator[Block]:
-    yield from _method(names)
+    study = names.study
+    description = study.description
+    yield from names.blocks([study.target.words.use_of_score, *description.method])
     yield Facts(list(facts.about_fit(names)))
+    yield from names.blocks(remark for remark in description.remarks if not remark.warning)
     yield from _coefficients(names)
+    yield from names.blocks(description.listings)
     yield from _shape(names)
 
 
-def _method(names: Names) -> Iterator[Block]:
-    study, estimator = names.study, names.study.spec.estimator
-    if study.is_decision:
-        yield paragraph(
-            "The rule gives each row a *score* $f(x)$, and chooses {action} where the score is "
-            "positive. " + _fitting(study),
-            action=names.action_text(1),
-        )
-    else:
-        yield paragraph("The fitted quantile $f(x)$ minimises the penalized pinball loss")
-    if isinstance(estimator, Machine):
-        loss = r"\left[q_i - y_i f(x_i)\right]_+" if study.is_decision else "L(y_i, f(x_i))"
-        norm = r"\|f\|_1" if estimator.solver == "l1" else r"\|f\|^2"
-        yield Formula(rf"\sum_{{i=1}}^n w_i {loss} + \frac{{\mu}}{{2}} {norm},")
-        yield paragraph(_symbols(study, estimator))
-
-
-def _fitting(study: Study) -> str:
-    estimator = study.spec.estimator
-    if isinstance(estimator, Likelihood):
-        return (
-            f"The score is a {estimator.link} index, fitted by maximum likelihood, minus the index "
-            "at which the probability equals $c(x)$. The payoffs play no part in the coefficients."
-        )
-    if not isinstance(estimator, Machine):
-        return (
-            "As in Elliott and Lieli, the coefficients are chosen to maximise the sample's mean "
-            "utility itself. Only the sign of the score has a meaning."
-        )
-    return "The score minimises a weighted hinge loss with a penalty,"
-
-
-def _symbols(study: Study, machine: Machine) -> str:
-    if not isinstance(machine.loss, Decision):
-        text = "where the weights $w_i$ sum to one. "
-    else:
-        cost = {
-            "utility": "what a mistake on row $i$ would cost, as in Sun (2024)",
-            "class": "the average cost of a mistake under row $i$'s outcome",
-            "equal": "row $i$'s sampling weight alone, so the payoffs play no part in the fit",
-        }[machine.loss.costs]
-        text = f"where $w_i$ is proportional to {cost}, and $q_i$ is its outcome's margin. "
-    toward = "the logit's rule" if study.anchor is not None else "a constant"
-    text += rf"A larger $\mu$ pulls the rule toward {toward}."
-    if study.anchor is not None:
-        text += " The score is the logit's plus a correction, and only the correction is penalized."
-        text += " Here the correction is zero." * (not measures.moved_parts(study))
-    return text + " Each region solves this problem on its own rows." * study.is_localized
-
-
 def _coefficients(names: Names) -> Iterator[Block]:
-    study = names.study
-    if not has_params(study):
-        form = "a blend of regional rules" if study.is_localized else "a sum of kernel functions"
-        if study.anchor is None:
-            yield paragraph(f"The rule is {form}, so no one list of coefficients describes it.")
-            return
-        if measures.moved_parts(study):
-            yield paragraph(f"The correction is {form}, which the coefficients below leave out.")
+    study, form = names.study, names.study.rule.remainder
+    if form and study.rule.shrunk_toward is None:
+        yield paragraph("The rule is {form}, so no list of coefficients describes it.", form=form)
+        return
+    if form and measures.moved_regions(study):
+        yield paragraph("The coefficients below leave out {form}.", form=form)
     values = parametric_part(study)
     if not len(values):
         return
     shown = tables.largest(study, values, _COEFFICIENTS)
-    effects = measures.effects(study, measures.spreads(study)).reindex(shown.index)
+    effects = measures.standardized(study, measures.spreads(study)).reindex(shown.index)
     cells = zip(
         shown.index, tables.coefficient_cells(shown), _blank_if_missing(effects), strict=True
     )
-    moved = "the score" if has_params(study) else "the logit's part of the score"
+    moved = "its part of the score" if form else "the score"
     reading = (
         "Coefficients are in the data's own units. The last column is how far one standard "
         f"deviation of the term moves {moved}, so it compares across terms."
-        + " No standard errors are known for this estimator."
-        * (not isinstance(study.spec.estimator, Likelihood))
     )
     yield Table(
         ["Term", "Coefficient", "Per standard deviation"],
         [(names.coefficient(name), value, effect) for name, value, effect in cells],
         caption=tables.coefficient_caption(study),
         note=joined(
-            " ", [reading, tables.coefficient_note(study, values, shown), _references(names)]
+            " ", [reading, tables.coefficient_note(names, values, shown), _references(names)]
         ),
     )
 
@@ -140,14 +86,14 @@ def _references(names: Names) -> str:
 
 
 def _blank_if_missing(values: pd.Series) -> list[str]:
-    cells = numbers.column(values, 3)
+    cells = numerals.column(values, 3)
     return ["" if np.isnan(value) else cell for value, cell in zip(values, cells, strict=True)]
 
 
 def _shape(names: Names) -> Iterator[Block]:
     study = names.study
     try:
-        cut = slices.take_slice(study, None, None, 1 + study.is_decision, "")
+        cut = slices.take_slice(study, None, None, boundary_axes(study), "")
         figure = draw_boundary(names, cut)
     except NotApplicableError:
         return
@@ -155,8 +101,8 @@ def _shape(names: Names) -> Iterator[Block]:
         yield Note("The rule is not drawn: its formula or payoffs are undefined off the data.")
         return
     along = " and ".join(names.term(dimension.name) for dimension in cut.dimensions)
-    if not study.is_decision:
-        reading = "The fitted quantile along {along}."
+    if not study.offers("actions"):
+        reading = f"The {study.target.words.score_label.lower()} along {{along}}."
     elif len(cut.dimensions) == 2:
         reading = "The rule along {along}. The shade is the action, and the score is 0 on the "
         reading += "solid line."
@@ -178,7 +124,7 @@ def _thinning(study: Study) -> Text:
 
 def regions(names: Names) -> Iterator[Block]:
     study = names.study
-    if not study.is_localized:
+    if not study.regions:
         return
     yield paragraph(
         r"Following Dumpert, each region has a rule of its own, with its own $\mu$. Where regions "
@@ -186,7 +132,6 @@ def regions(names: Names) -> Iterator[Block]:
         r"A region with a small $\mu$ follows its rows closely."
     )
     yield from tables.regions(names, _REGIONS)
-    yield from notes.fallbacks(study)
     try:
         figure = draw_regions(names)
     except (InputError, NotApplicableError):  # as for the rule's own plot, which says why

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from musvmstat.output import numbers
+from musvmstat.core import numerals
 from musvmstat.output.content import Block, Figure, Table, Text, joined, markup, paragraph
 from musvmstat.output.naming import Names, level_name
 from musvmstat.output.plots.histograms import margin
@@ -18,37 +18,46 @@ _POSITIONS = ("on margin", "inside margin", "misclassified")
 _LONGEST_ROW_LABEL = 40
 
 
-def distribution(names: Names) -> Iterator[Block]:
+def residuals(names: Names) -> Iterator[Block]:
     study = names.study
-    if not study.is_decision:
-        yield paragraph(
-            "If the fit is right, the share of residuals at or below 0 is close to the quantile's "
-            "level. In this sample it is {share}.",
-            share=numbers.percent(measures.share(study, study.sample.y <= study.scores), 1),
-        )
-        yield Figure(margin(names), "The residuals. The outermost bars take in any outliers.")
+    if study.offers("actions"):
         return
-    margins = measures.margins(study)
     yield paragraph(
+        "A residual is the outcome minus the rule's prediction. In this sample {behaviour}.",
+        behaviour=names.say(study.target.behaviour(study.predictions, study.sample)),
+    )
+    yield Figure(margin(names), "The residuals. The outermost bars take in any outliers.")
+
+
+def scores(names: Names) -> Iterator[Block]:
+    study = names.study
+    if not study.offers("actions"):
+        return
+    reading = (
         "A rule that separates the outcomes puts the upper histogram to the right of 0 and the "
         "lower one to the left."
-        + " The fit is charged for each row that falls short of its own dashed margin, and the "
-        "further short, the more." * bool(margins)
     )
+    if measures.margins(study):
+        reading += (
+            " The fit is charged for each row that falls short of its own dashed margin, and the "
+            "further short, the more."
+        )
+    yield paragraph(reading)
     caption = [
         f"Scores in the sample: {names.event(1)} above the axis, {names.event(-1)} below.",
         "The outermost bars take in any outliers.",
-        "Rows with a dominant action are left out." * bool(study.sample.dominant.any()),
     ]
+    if study.sample.dominant.any():
+        caption.append("Rows with a dominant action are left out.")
     yield Figure(margin(names), joined(" ", caption))
     yield _decisions(names)
 
 
 def _decisions(names: Names) -> Table:
     study, sample = names.study, names.study.sample
-    counts, actions = pred_table(study, None).to_numpy(), measures.predictions(study)
+    counts, actions = pred_table(study, None).to_numpy(), study.predictions
     lost = sample.psi * (actions != sample.y)
-    costs = numbers.column(measures.share(study, lost * (sample.y == y)) for y in (1, -1))
+    costs = numerals.column(measures.share(study, lost * (sample.y == y)) for y in (1, -1))
     rows = [
         [names.event(y), f"{counts[int(y > 0), 1]:,}", f"{counts[int(y > 0), 0]:,}", cost]
         for y, cost in zip((1, -1), costs, strict=True)
@@ -65,7 +74,7 @@ def _decisions(names: Names) -> Table:
 
 def support(names: Names) -> Iterator[Block]:
     study = names.study
-    if not measures.has_margins(study):
+    if not measures.margins(study):
         return
     table = support_vectors(study)
     if not len(table):
@@ -73,11 +82,10 @@ def support(names: Names) -> Iterator[Block]:
         return
     yield paragraph(
         "The support vectors are the rows on their margin or short of it. They alone determine "
-        f"the {'rule' if study.anchor is None else 'correction to the logit'}. "
+        f"the {'correction' if study.description.anchor else 'rule'}. "
         r"Each has a multiplier $\lambda_i$, its weight in the rule, which is capped by "
         "its $w_i$: no row can pull harder than its cost allows."
-        + " A row in several regions is counted in each."
-        * study.is_localized
+        + (" A row in several regions is counted in each." if study.regions else "")
     )
     yield _counts(names, table)
     yield _heaviest(names, table)
@@ -101,9 +109,9 @@ def _heaviest(names: Names, table: pd.DataFrame) -> Table:
         ("Row", [level_name(label)[:_LONGEST_ROW_LABEL] for label in top.index]),
         (names.outcome, [level_name(levels[int(y > 0)]) for y in top["outcome"]]),
         ("Position", list(top["position"])),
-        ("Score", numbers.column(top["score"], 3)),
-        ("Loss if wrong", numbers.column(top["loss_if_wrong"])),
-        (markup(r"$\lambda_i$"), numbers.column(top["multiplier"], 3)),
+        ("Score", numerals.column(top["score"], 3)),
+        ("Loss if wrong", numerals.column(top["loss_if_wrong"])),
+        (markup(r"$\lambda_i$"), numerals.column(top["multiplier"], 3)),
     ]
     header, cells = zip(*columns, strict=True)
     return Table(

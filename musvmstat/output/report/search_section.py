@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 
-from musvmstat.output.content import Block, Figure, Text, joined, markup, paragraph
+from musvmstat.output.content import Block, Figure, Text, markup, paragraph
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import candidates
-from musvmstat.output.plots.path_plot import has_path, path
+from musvmstat.output.plots.path_plot import has_path, path, shows_coefficients
 from musvmstat.output.plots.search_plot import search
 from musvmstat.output.summary import facts, notes, tables
 from musvmstat.training.study import Study
 from musvmstat.views import measures
-from musvmstat.views.coefficients import has_params
 
 
 def blocks(names: Names) -> Iterator[Block]:
     study = names.study
-    if study.model.learnt.penalties is not None:
+    if study.learnt.penalties is not None:
         yield paragraph(
             "A higher degree always fits the sample at least as well. Su's penalty simulates how "
             "much of that fit chance alone could give, and the largest difference wins."
@@ -38,8 +37,8 @@ def blocks(names: Names) -> Iterator[Block]:
             chosen=float(study.tuning.deviance[study.tuning.chosen]),
             best=float(study.tuning.deviance[study.tuning.best]),
         )
-    if candidates.varied(study.tuning):
-        yield Figure(search(names), _search_caption(study, len(candidates.varied(study.tuning))))
+    if varied := candidates.varied(study):
+        yield Figure(search(names), _search_caption(study, len(varied)))
     yield from notes.edges(study)
     if has_path(study):
         yield Figure(path(names), _path_caption(study))
@@ -51,16 +50,18 @@ def _search_caption(study: Study, parameters: int) -> Text:
             "Each cell is a candidate, and darker is better. A broad dark area means that the "
             "exact choice matters little."
         )
+    better = "higher" if study.target.words.sign > 0 else "lower"
     reading = (
-        f"Each point is a candidate, and {'higher' if study.is_decision else 'lower'} is better. "
+        f"Each point is a candidate, and {better} is better. "
         "Where the curve is flat, the exact choice matters little."
     )
-    counts = "The counts along the top are support vectors in a fit to all rows."
-    return joined(" ", [reading, counts * measures.has_margins(study)])
+    if measures.margins(study):
+        return f"{reading} The counts along the top are support vectors in a fit to all rows."
+    return reading
 
 
 def _path_caption(study: Study) -> Text:
-    if has_params(study):
+    if shows_coefficients(study):
         return markup(
             r"The coefficients along the path of $\mu$, each times its term's standard deviation. "
             "Read from right to left: a term that rises early matters even under a heavy penalty."

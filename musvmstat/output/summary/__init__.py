@@ -1,7 +1,7 @@
 """A fit on one screen."""
 
 from musvmstat.output.content import Document, Facts, Span, markup
-from musvmstat.output.naming import Names, method_name
+from musvmstat.output.naming import Names
 from musvmstat.output.summary import earnings, facts, notes, tables
 from musvmstat.output.summary.printable import Summary
 from musvmstat.training.study import Study
@@ -16,10 +16,11 @@ def summarize(study: Study) -> Summary:
     names = Names(study)
     blocks = [
         Facts([*facts.about_data(names), *facts.about_fit(names)]),
-        *tables.coefficients(study, _COEFFICIENTS),
+        *tables.coefficients(names, _COEFFICIENTS),
+        *names.blocks(study.description.listings),
         *tables.penalties(study),
         *tables.regions(names, _REGIONS),
         *earnings.cross_validated(names, markup("See `validate()`.")),
         *notes.about(names),
     ]
-    return Summary(Document(method_name(study), blocks, Span("code", study.schema.formula)))
+    return Summary(Document(study.description.title, blocks, Span("code", study.schema.formula)))

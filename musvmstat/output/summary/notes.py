@@ -1,47 +1,39 @@
 """What a user should know before trusting a fit."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from musvmstat.output.content import Note, markup
-from musvmstat.output.naming import Names, parameter
-from musvmstat.output.numbers import counted
+from musvmstat.core.numerals import counted
+from musvmstat.output.content import Block, Note, Text, joined, markup
+from musvmstat.output.naming import Names, parameter_symbol
 from musvmstat.training.study import Study
-from musvmstat.views import measures
-from musvmstat.views.overview import certificate
 
 _FEW_VALUES = 5
 _SAME_SCORE = 1e-6
 
 
-def about(names: Names) -> Iterator[Note]:
+def about(names: Names) -> Iterator[Block]:
     yield from degenerate(names)
     yield from edges(names.study)
-    yield from fallbacks(names.study)
-    yield from unsolved(names.study)
+    yield from names.blocks(names.study.description.remarks)
+    yield from uncertified(names.study)
 
 
 def degenerate(names: Names) -> Iterator[Note]:
-    """A rule that ignores its covariates, wholly or nearly."""
+    """Says so if the rule ignores its covariates, wholly or nearly."""
     study = names.study
-    rows = study.model.target.learnable(study.sample)
-    scores = np.sort(study.scores[rows])
+    scores = np.sort(study.scores[study.target.learnable(study.sample)])
     if not len(scores):
         return
     # Gaps alone would merge the scores of a large sample, which lie close together.
-    tolerance = _SAME_SCORE * certificate(study).unit
+    tolerance = _SAME_SCORE * study.rule.certificate_of_worst.unit
     values, position = 0, 0
     while position < len(scores) and values <= _FEW_VALUES:
         values += 1
         position = int(np.searchsorted(scores, scores[position] + tolerance, side="right"))
-    if study.is_decision and (scores[0] > 0) == (scores[-1] > 0):
-        template = "The rule is constant: it chooses {action} for every row{which}."
-        which = " without a dominant action" if study.sample.dominant.any() else ""
-        yield Note(markup(template, action=names.action_text(scores[0]), which=which))
-    elif values == 1:
-        yield Note("The rule is constant: it gives every row the same quantile.")
+    if sameness := study.target.sameness(scores, study.sample, values):
+        yield Note(joined(" ", [names.say(sameness), *_coding_hint(names)]))
     elif values <= _FEW_VALUES:
         yield Note(
             f"The score takes only {values} values: the rule sorts rows into {values} groups and "
@@ -49,27 +41,41 @@ def degenerate(names: Names) -> Iterator[Note]:
         )
 
 
-def edges(study: Study) -> Iterator[Note]:
-    for name, end in study.tuning.edges.items() if study.tuning else ():
-        if (name, end) == ("mu", "largest") and study.parts[0].rule.is_constant:
-            continue  # a larger penalty would give the same rule
-        further = "larger" if end == "largest" else "smaller"
-        template = "The chosen {name} is the {end} in its grid; a {further} one might do better."
-        yield Note(markup(template, name=parameter(name), end=end, further=further))
-
-
-def fallbacks(study: Study) -> Iterator[Note]:
-    if causes := Counter(region.fallback for region in study.regions if region.fallback):
-        listed = ", ".join(f"{cause} in {count:,}" for cause, count in causes.items())
-        yield Note(f"{counted(causes.total(), 'region')} fell back on a simple rule: {listed}.")
-
-
-def unsolved(study: Study) -> Iterator[Note]:
-    if measures.is_machine(study) and not certificate(study).converged:
-        yield Note(
-            markup("The fit is not certified optimal. Try a larger $\\mu$, or rescale the data."),
-            warning=True,
+def _coding_hint(names: Names) -> Iterator[Text]:
+    """An outcome that is coded the other way round from the payoffs often gives a constant rule."""
+    if names.study.offers("actions") and names.study.schema.predictors:
+        yield markup(
+            "Check that {event} is the outcome that the payoffs call positive; if it is not, say "
+            "which is with `positive=`.",
+            event=names.event(1),
         )
-    searches = [study.tuning, *(region.tuning for region in study.regions)]
-    if missed := sum(search.uncertified for search in searches if search):
+
+
+def edges(study: Study) -> Iterator[Note]:
+    """Names each parameter whose choice lies at the end of a grid that could go on."""
+    tuning, chosen = study.tuning, study.learnt.setting
+    if tuning is None or study.estimator.is_incumbent(chosen):
+        return
+    is_constant = all(one.rule.is_constant for one in study.rule.components)
+    for parameter in study.description.parameters:
+        if parameter.name not in tuning.varied:
+            continue
+        value, values = chosen[parameter.name], tuning.values(parameter.name)
+        # A constant rule at the simple end of the grid would stay the same beyond it.
+        if is_constant and value == tuning.candidates[0][parameter.name]:
+            continue
+        if value == values[-1]:
+            end, further = "largest", "larger"
+        elif value == values[0] != parameter.least:
+            end, further = "smallest", "smaller"
+        else:
+            continue
+        template = "The chosen {name} is the {end} in its grid; a {further} one might do better."
+        yield Note(
+            markup(template, name=parameter_symbol(parameter.name), end=end, further=further)
+        )
+
+
+def uncertified(study: Study) -> Iterator[Note]:
+    if missed := sum(search.uncertified for search in study.learnt.searches):
         yield Note(f"{counted(missed, 'fit')} in the cross-validation missed the tolerance.")

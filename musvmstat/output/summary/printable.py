@@ -8,22 +8,62 @@ from musvmstat.output.renderers import latex, text
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints as text, shows as HTML in a notebook, and converts to LaTeX."""
+    """A summary that prints as text, shows as HTML in a notebook, and converts to LaTeX.
+
+    Examples
+    --------
+    >>> print(fit.summary())
+    Maximum-utility SVM, linear
+    ...
+    """
 
     document: Document
 
     def as_text(self) -> str:
-        """Plain text, at most 88 columns wide unless a table needs more."""
+        """Give the summary as plain text.
+
+        Returns
+        -------
+        str
+            Lines of at most 88 columns, unless a table needs more.
+
+        Examples
+        --------
+        >>> max(map(len, fit.summary().as_text().splitlines())) <= 88
+        True
+        """
         return text.render(self.document)
 
     def as_html(self) -> str:
-        """An HTML fragment with its own scoped style."""
+        """Give the summary as HTML.
+
+        Returns
+        -------
+        str
+            A fragment with its own scoped style.
+
+        Examples
+        --------
+        >>> "<table" in fit.summary().as_html()
+        True
+        """
         from musvmstat.output.renderers import html
 
         return html.fragment(self.document)
 
     def as_latex(self) -> str:
-        """A LaTeX fragment that needs only the booktabs package."""
+        """Give the summary as LaTeX.
+
+        Returns
+        -------
+        str
+            A fragment that needs only the booktabs package.
+
+        Examples
+        --------
+        >>> "toprule" in fit.summary().as_latex()
+        True
+        """
         return latex.render(self.document)
 
     def __repr__(self) -> str:

@@ -5,51 +5,52 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from musvmstat.estimators.likelihood import Likelihood
-from musvmstat.output import numbers
+from musvmstat.core import numerals
+from musvmstat.core.rules import CUTOFF, LOGIT_CUTOFF
 from musvmstat.output.content import Block, Table, Text, Values, joined, markup
-from musvmstat.output.naming import Names, level_name, parameter
+from musvmstat.output.naming import Names, level_name, parameter_symbol
 from musvmstat.training.study import Study
 from musvmstat.views import measures
-from musvmstat.views.coefficients import CUTOFF, LOGIT_CUTOFF, has_params, parametric_part
+from musvmstat.views.coefficients import parametric_part
 from musvmstat.views.region_table import region_table
 
 _ROUNDING = 1e-9
 
 
-def coefficients(study: Study, most: int) -> Iterator[Block]:
+def coefficients(names: Names, most: int) -> Iterator[Block]:
+    study = names.study
     values = parametric_part(study)
     if len(values):
         shown = largest(study, values, most)
         pairs = list(zip(shown.index, coefficient_cells(shown), strict=True))
-        yield Values(pairs, coefficient_caption(study), coefficient_note(study, values, shown))
+        yield Values(pairs, coefficient_caption(study), coefficient_note(names, values, shown))
 
 
 def coefficient_cells(values: pd.Series) -> list[str]:
     """With the same decimals, unless that would leave the smallest fewer than two digits."""
     sizes = values[values != 0].abs()
     if len(sizes) and sizes.min() < 1e-3 * sizes.max():
-        return [numbers.number(value) for value in values]
-    return numbers.column(values, 5)
+        return [numerals.number(value) for value in values]
+    return numerals.column(values, 5)
 
 
 def largest(study: Study, values: pd.Series, most: int) -> pd.Series:
     """The terms that move the score most, in the formula's order. Rounding error becomes 0."""
-    sizes = measures.effects(study, measures.spreads(study)).abs()
+    sizes = measures.standardized(study, measures.spreads(study)).abs()
     values = values.mask((sizes > 0) & (sizes < _ROUNDING * sizes.max()), 0.0)
     sizes = sizes.mask(sizes.isna() | (sizes.index == CUTOFF), np.inf)
     return values[values.index.isin(sizes.nlargest(most).index)]
 
 
 def coefficient_caption(study: Study) -> str:
-    if has_params(study):
-        return "Coefficients"
-    if study.is_localized or (study.anchor is not None and not measures.moved_parts(study)):
+    if study.description.anchor and (study.regions or not measures.moved_regions(study)):
         return "Coefficients of the anchor"
-    return "Coefficients beside the kernel expansion"
+    if study.rule.remainder:
+        return f"Coefficients beside {study.rule.remainder}"
+    return "Coefficients"
 
 
-def coefficient_note(study: Study, values: pd.Series, shown: pd.Series) -> Text:
+def coefficient_note(names: Names, values: pd.Series, shown: pd.Series) -> Text:
     parts: list[Text] = []
     if len(shown) < len(values):
         template = "These {some} of the {all} terms move the score most; `tidy()` has all."
@@ -60,21 +61,17 @@ def coefficient_note(study: Study, values: pd.Series, shown: pd.Series) -> Text:
         )
     if LOGIT_CUTOFF in values.index:
         parts.append(markup("(logit cutoff) multiplies $-\\log(c/(1 - c))$."))
-    if isinstance(study.spec.estimator, Likelihood):
-        parts.append(markup("They give the index. The score is that minus the index of $c(x)$."))
-    elif not measures.is_machine(study):
-        parts.append("Many other coefficients would make the same decisions in this sample.")
-    return joined(" ", parts)
+    return joined(" ", [*parts, names.say(names.study.description.coefficient_note)])
 
 
 def penalties(study: Study) -> Iterator[Block]:
-    found = study.model.learnt.penalties
+    found = study.learnt.penalties
     if found is None:
         return
-    cells = numbers.column([*found.utility, *found.penalty, *(found.utility - found.penalty)])
+    cells = numerals.column([*found.utility, *found.penalty, *(found.utility - found.penalty)])
     count = len(found.candidates)
     rows = [
-        [f"{setting['degree']:g}", *cells[j::count], "chosen" * (j == found.chosen)]
+        [f"{setting['degree']:g}", *cells[j::count], "chosen" if j == found.chosen else ""]
         for j, setting in enumerate(found.candidates)
     ]
     yield Table(
@@ -86,21 +83,22 @@ def penalties(study: Study) -> Iterator[Block]:
 
 
 def regions(names: Names, most: int) -> Iterator[Block]:
-    if not names.study.is_localized:
+    study = names.study
+    if not study.regions:
         return
-    table = region_table(names.study)
+    table = region_table(study)
     shown = table.iloc[np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:most])]
     columns: list[tuple[Text, list[str]]] = [
         ("Region", [level_name(label) for label in shown.index]),
         ("Rows", [f"{count:,}" for count in shown["rows"]]),
     ]
     if "action_rate" in shown:
-        rates = [numbers.percent(rate) for rate in shown["action_rate"]]
+        rates = [numerals.percent(rate) for rate in shown["action_rate"]]
         columns.append((("Given ", names.action_text(1)), rates))
-    for name in ("mu", "tau", "degree"):
+    for name in (parameter.name for parameter in study.description.parameters):
         if name in shown:
-            columns.append((parameter(name), [numbers.number(v, 3) for v in shown[name]]))
-    if measures.has_margins(names.study):
+            columns.append((parameter_symbol(name), [numerals.number(v, 3) for v in shown[name]]))
+    if measures.margins(study):
         columns.append(("Support vectors", [f"{count:,}" for count in shown["n_support"]]))
     align = "l" + "r" * (len(columns) - 1)
     if shown["fallback"].any():
@@ -108,9 +106,9 @@ def regions(names: Names, most: int) -> Iterator[Block]:
         align += "l"
     caption = "Regions" if len(table) <= most else f"The {most} largest of {len(table):,} regions"
     header, cells = zip(*columns, strict=True)
-    note = (
-        markup(r"Where $\mu$ is inf, the logit's rule stands.")
-        if np.inf in set(shown["mu"])
-        else ""
-    )
+    note: Text = ""
+    if any(study.estimator.is_incumbent(region.setting) for region in study.regions):
+        note = markup(
+            r"Where $\mu$ is inf, {anchor}'s rule stands.", anchor=study.description.anchor
+        )
     yield Table(header, list(zip(*cells, strict=True)), align, caption=caption, note=note)

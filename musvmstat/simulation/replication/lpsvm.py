@@ -24,10 +24,10 @@ _EPSILON, _ALPHA, _DELTA, _TOLERANCE, _STEPS = 1e-3, 100.0, 1e-3, 1e-5, 1000
 @dataclass(frozen=True, eq=False)
 class Polynomial(Rule):
     order: int
-    coefficients: Array  # the intercept last
+    weights: Array  # the intercept last
 
     def score(self, sample: Sample) -> Array:
-        return _features(sample, self.order) @ self.coefficients
+        return _features(sample, self.order) @ self.weights
 
 
 def tuned(sample: Sample, order: int, seed: int) -> Polynomial:

@@ -107,7 +107,7 @@ def _lpsvm(sample: Sample, solved: Solved) -> Fits:
 
 def _l1_polynomials(sample: Sample, solved: Solved) -> Fits:
     for j in _HIGH_ORDERS:
-        yield Cell("L1-SVM", j), _tuned(replace(_series(j, "equal"), solver="l1"), sample, solved)
+        yield Cell("L1-SVM", j), _tuned(replace(_series(j, "equal"), penalty="l1"), sample, solved)
 
 
 def _l2_polynomials(sample: Sample, solved: Solved) -> Fits:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
 
+from musvmstat.core.numerals import counted, fixed, percent
 from musvmstat.core.version import __version__
 from musvmstat.output import style
 from musvmstat.output.content import (
@@ -20,7 +21,6 @@ from musvmstat.output.content import (
     markup,
     paragraph,
 )
-from musvmstat.output.numbers import counted, fixed, percent
 from musvmstat.simulation.replication.causes import likely_cause
 from musvmstat.simulation.replication.cells import PAPER_REPS, distance, paper_se, published
 from musvmstat.simulation.replication.methods import TABLES

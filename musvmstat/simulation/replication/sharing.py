@@ -10,18 +10,17 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Expansion
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import class_margins
-from musvmstat.estimators.estimator import Setting
+from musvmstat.estimators.estimator import Estimator, Setting
 from musvmstat.estimators.machine import Machine
 
 Solved = dict[Hashable, dict[Hashable, Any]]  # by problem, then by setting
 
 
 @dataclass(frozen=True, eq=False)
-class Sharing:
+class Sharing(Estimator):
     """`inner`, but for fold fits that `solved` holds. One `solved` serves one X, y and penalty."""
 
     inner: Machine
@@ -30,9 +29,6 @@ class Sharing:
 
     def grid(self, sample: Sample) -> list[Setting]:
         return self.inner.grid(sample)
-
-    def workers(self, sample: Sample) -> Workers:
-        return "none"
 
     def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Expansion]:
         if final:

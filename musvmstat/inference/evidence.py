@@ -12,9 +12,7 @@ from musvmstat.training.study import Study
 
 Rivals = Mapping[str, Study] | Compared | None
 
-# Past these sizes forward validation takes a single step, which costs less than the fit did.
-MANY_ROWS = 20_000
-MANY_KERNEL_ROWS = 3_000
+# Past its `quick_rows` a fit is validated in a single step, which costs less than the fit did.
 _SINGLE_STEP_START = 0.7
 
 
@@ -39,8 +37,7 @@ def gather(study: Study, newdata: Any, rivals: Rivals) -> Evidence:
 
 
 def _plan(study: Study) -> dict[str, Any]:
-    has_kernel = getattr(study.spec.estimator, "kernel", "series") != "series"
-    if len(study.rows) <= (MANY_KERNEL_ROWS if has_kernel and not study.regions else MANY_ROWS):
+    if len(study.rows) <= study.description.quick_rows:
         return {}
     return {"start": _SINGLE_STEP_START, "step": len(study.rows)}
 

@@ -1,0 +1,166 @@
+"""What a fit aims at. A target owns the loss, the predictions, their payoffs and their words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.description import Obstacles
+from musvmstat.core.phrases import Passage, Phrase
+from musvmstat.core.sample import Sample
+from musvmstat.core.scaling import Scaling
+
+
+class Loss(NamedTuple):
+    """Row i loses max(lo_i e, hi_i e), where e = r_i - f(x_i)."""
+
+    r: Array
+    lo: Array
+    hi: Array
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The words for a target's problem, in summaries, plots and reports."""
+
+    problem: str  # "decision"
+    title: Phrase  # of a report
+    purpose: Phrase  # what the rule does, in a sentence
+    statement: tuple[Passage, ...]  # how a prediction is judged
+    use_of_score: Phrase  # how a score becomes a prediction
+    prediction: str  # the name of the Series that `predict` gives
+    score: str  # the name of the Series of scores
+    score_label: str  # of an axis
+    measure: str  # what the payoff is reported as: "utility"
+    key: str  # the same in the names of columns: "cv_utility"
+    sign: int  # -1 where the measure is a loss, and so minus the payoff
+    earnings: str  # the heading of the section that reports the measure
+    baseline: str  # the template of a constant rule's name, which may hold {action}
+    best_baseline: str = ""  # follows the name of the best of them
+    sources: tuple[Phrase, ...] = ()
+
+
+@dataclass(frozen=True)
+class LossWording:
+    """The words for a support vector machine that minimises a target's loss."""
+
+    name: str  # {penalty} stands for "L1" or "L2"
+    aim: str  # leads up to the formula
+    tex: str  # the loss of row i
+    weights: str  # says what the formula's symbols are
+
+
+class Target:
+    """The base of all targets. Methods with a body have a default that suits most."""
+
+    # The codes of the actions, ascending. A target that predicts a number has none.
+    actions: tuple[int, ...] = ()
+    # Whether a few outcomes may lie so far out that the solver should set them apart.
+    has_outliers = False
+
+    @property
+    def words(self) -> Wording:
+        raise NotImplementedError
+
+    @property
+    def obstacles(self) -> Obstacles:
+        """Why some members of a result make no sense for this target."""
+        return {}
+
+    def predict(self, scores: Array, sample: Sample) -> Array:
+        raise NotImplementedError
+
+    def utility(self, predictions: Array, sample: Sample) -> Array:
+        """What each row's prediction earns. `predictions` may have leading axes."""
+        raise NotImplementedError
+
+    def payoff(self, scores: Array, sample: Sample) -> Array:
+        return self.utility(self.predict(scores, sample), sample)
+
+    def learnable(self, sample: Sample) -> Array:
+        """Which rows enter the training problem."""
+        return sample.weights > 0
+
+    def baselines(self, y: Array, weights: Array) -> list[float]:
+        """The predictions of the rules that use no covariate, given the training outcomes."""
+        return [float(action) for action in self.actions]
+
+    def baseline_names(self, action_names: Sequence[str]) -> list[str]:
+        """What tables call each of the `baselines`."""
+        return [f"always {name}" for name in action_names]
+
+    def name_actions(self, given: Sequence[str] | None) -> tuple[str, ...]:
+        """What to call each of `actions`, where the user has `given` names or not."""
+        return tuple(given or (f"{action:+}" for action in self.actions))
+
+    def reported(self, values: Array) -> Array:
+        """Predictions or outcomes in the type that users get."""
+        return values
+
+    def rates(self, predictions: Array) -> dict[str, Array]:
+        """Indicators whose means tell what a rule does, by the name of their column in tables."""
+        return {}
+
+    def behaviour(self, predictions: Array, sample: Sample) -> Phrase:
+        """What the rule does in the sample, in a clause."""
+        raise NotImplementedError
+
+    def sameness(self, scores: Array, sample: Sample, distinct: int) -> Phrase | None:
+        """Says that the rule is constant, if it is. It gives `distinct` scores to its rows."""
+        raise NotImplementedError
+
+    def annotations(self, scores: Array, sample: Sample) -> dict[str, Array]:
+        """The columns that `augment` adds beside the score."""
+        return {}
+
+    def hindsight(self, scores: Array, sample: Sample) -> dict[str, Array]:
+        """Those that it adds where the outcomes are known."""
+        return {".utility": self.payoff(scores, sample)}
+
+    def deciding(self, scores: Array, sample: Sample) -> Array:
+        """Scores for a plot, from which the prediction can be read in every row."""
+        return scores
+
+    # What learners ask.
+
+    def criterion(self, payoffs: Array) -> tuple[Array, float]:
+        """What selects among candidates' held-out payoffs, and the size that ties are judged by."""
+        return payoffs, 0.0
+
+    def constant_score(self, sample: Sample) -> float:
+        """The best score for all rows alike."""
+        raise NotImplementedError
+
+    def is_settled(self, y: Array) -> bool:
+        """Whether these outcomes leave nothing to tune."""
+        return False
+
+    # What support vector machines ask.
+
+    @property
+    def loss_words(self) -> LossWording:
+        raise NotImplementedError
+
+    def loss(self, sample: Sample, rho: float) -> Loss:
+        raise NotImplementedError
+
+    def outcome_scaling(self, sample: Sample, *, centred: bool) -> Scaling:
+        return Scaling.identity(1)
+
+    def margins(self, rho: float) -> tuple[float, ...]:
+        """The scores short of which the loss charges a row, ascending."""
+        return ()
+
+    def support_columns(self, sample: Sample, scores: Array, e: Array) -> dict[str, Array]:
+        """What the table of support vectors says of each row, whose residual is e."""
+        return {"position": np.where(e == 0, "on margin", "off margin")}
+
+    def largest_loss(self, sample: Sample, psi_max: tuple[float, float] | None) -> float:
+        """The largest weight that `loss` can give a row: that declared, or else that seen."""
+        raise NotImplementedError
+
+    def contamination(self, sample: Sample, epsilon: float, largest: float) -> tuple[float, float]:
+        """How far a share epsilon moves the law under `loss`, and the loss's Lipschitz constant."""
+        raise NotImplementedError

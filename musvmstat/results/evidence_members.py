@@ -1,0 +1,151 @@
+"""The members of a result that say what the rule will earn. Inference is imported on use."""
+
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.training.study import Study
+
+ByClass = float | tuple[float, float] | None
+
+
+class EvidenceMembers:
+    _study: Study
+
+    def evaluate(
+        self, newdata: Any, level: float = 0.95, psi_max: ByClass = None, weights: Any = None
+    ) -> pd.DataFrame:
+        """Estimate what the rule earns, from rows that it has not seen.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or path
+            New rows with their outcomes.
+        level : float
+            The intervals' coverage.
+        psi_max : float or pair of float, optional
+            The largest possible loss. With it, the gain's interval holds in finite samples.
+        weights : array or str, optional
+            Weights for the new rows, in place of the fit's.
+
+        Returns
+        -------
+        DataFrame
+            The mean utility, and the gain over the better constant action, with standard errors and
+            intervals.
+
+        Examples
+        --------
+        >>> fit.update(data=loans[:500]).evaluate(loans[500:]).index.tolist()
+        ['mean_utility', 'gain']
+        """
+        from musvmstat.inference.holdout import evaluate
+
+        return evaluate(self._study, newdata, level, psi_max, weights)
+
+    def validate(
+        self,
+        level: float = 0.95,
+        start: Any = None,
+        step: int | None = None,
+        window: int | None = None,
+        decisions: bool = False,
+    ) -> pd.DataFrame:
+        """Estimate what the rule earns by forward validation, relearning all at each step.
+
+        Parameters
+        ----------
+        level : float
+            The intervals' coverage.
+        start : float or int, optional
+            The share or number of rows, or of periods, that only train.
+        step : int, optional
+            The rows or periods scored between two refits.
+        window : int, optional
+            Train on only this many of the latest rows or periods.
+        decisions : bool
+            Whether to give each scored row's decision instead.
+
+        Returns
+        -------
+        DataFrame
+            The table of `evaluate`, or the decisions.
+
+        Examples
+        --------
+        >>> fit.validate().index.tolist()
+        ['mean_utility', 'gain']
+        """
+        from musvmstat.inference.validate import validate
+
+        return validate(self._study, level, start, step, window, decisions)
+
+    def bounds(
+        self,
+        delta: float = 0.05,
+        gamma: ByClass = None,
+        psi_max: ByClass = None,
+        kernel_max: float | None = None,
+        intercept_max: float | None = None,
+        utility_range: float | tuple[float, float] | None = None,
+    ) -> pd.DataFrame:
+        """Compute Sun's generalization bounds.
+
+        A supremum that is left out is taken from the sample, and the bound is then not
+        `guaranteed`.
+
+        Parameters
+        ----------
+        delta : float
+            Each bound holds with probability 1 - `delta`.
+        gamma : float or pair of float, optional
+            The ramp's margins, for the (positive, negative) class. None is the fit's own, or the
+            best where the theorem allows a search.
+        psi_max : float or pair of float, optional
+            The largest loss from a wrong decision, for the (positive, negative) class.
+        kernel_max : float, optional
+            The supremum of K(x, x) + c(x)^2.
+        intercept_max : float, optional
+            The supremum of the intercept's size. None is what the problem itself implies.
+        utility_range : float or pair of float, optional
+            The width, or the two ends, of the range of a right decision's payoff.
+
+        Returns
+        -------
+        DataFrame
+            A row for each theorem: its terms, the bounds on loss and utility, and whether they are
+            `vacuous` and `guaranteed`.
+
+        Examples
+        --------
+        >>> bool(fit.bounds().loc["Corollary 6(i)", "vacuous"])
+        True
+        """
+        from musvmstat.inference.bounds import bounds
+
+        return bounds(self._study, delta, gamma, psi_max, kernel_max, intercept_max, utility_range)
+
+    def robustness(self, epsilon: float, psi_max: float | None = None) -> pd.DataFrame:
+        """Bound how far a share of arbitrary rows can move the score.
+
+        Parameters
+        ----------
+        epsilon : float
+            The contaminated share, from 0 to 0.5.
+        psi_max : float, optional
+            The largest loss that a contaminating row can have. None is the sample's.
+
+        Returns
+        -------
+        DataFrame
+            A row for each region: the bound `maxbias`, Dumpert's own, and the share of decisions
+            `certified` not to change.
+
+        Examples
+        --------
+        >>> fit.update(intercept="penalized", mu=0.1).robustness(0.01).columns.tolist()
+        ['mu', 'maxbias', 'dumpert', 'certified', 'guaranteed']
+        """
+        from musvmstat.inference.robustness import robustness
+
+        return robustness(self._study, epsilon, psi_max)

@@ -1,0 +1,146 @@
+"""The members of a result that show it. Output is imported on use."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from musvmstat.core.files import PathLike
+from musvmstat.training.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from musvmstat.output.summary import Summary
+    from musvmstat.results.comparison_result import Comparison
+    from musvmstat.results.fit import Fit
+
+
+class OutputMembers:
+    _study: Study
+
+    def summary(self) -> "Summary":
+        """Summarize the fit on one screen, as R does.
+
+        Returns
+        -------
+        Summary
+            It prints as text, and has `as_text()`, `as_html()` and `as_latex()`.
+
+        Examples
+        --------
+        >>> fit.summary().as_text().splitlines()[0]
+        'Maximum-utility SVM, linear'
+        """
+        from musvmstat.output.summary import summarize
+
+        return summarize(self._study)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        *,
+        covariates: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+    ) -> "Figure":
+        """Draw the fit.
+
+        Parameters
+        ----------
+        kind : {"cv", "path", "margin", "boundary", "bounds", "regions"}, optional
+            The search, the path of mu, the scores, the rule, the bounds or the regions. None is the
+            one that suits the fit.
+        covariates : str or list of str, optional
+            One or two columns to draw along, for "boundary" and "regions". None is those that move
+            the score most.
+        at : dict, optional
+            Values at which to hold the other columns, in place of their medians or modes.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A figure that pyplot does not hold.
+
+        Examples
+        --------
+        >>> fit.plot("boundary", covariates=["amount", "duration"]).savefig("boundary.png")
+        """
+        from musvmstat.output.plots import plot
+
+        return plot(self._study, kind, covariates=covariates, at=at)
+
+    def report(
+        self,
+        path: PathLike,
+        newdata: Any = None,
+        compare: "Mapping[str, Fit] | Comparison | None" = None,
+        title: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Path:
+        """Write a self-contained report.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that ends in .html or .pdf.
+        newdata : DataFrame, dict or path, optional
+            Rows that the fit has not seen, to score it on. None is forward validation.
+        compare : dict or Comparison, optional
+            Other fits by name, or the result of `compare`.
+        title : str, optional
+            The report's title.
+        labels : dict, optional
+            What to call some variables in it.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+
+        Examples
+        --------
+        >>> fit.report("credit.html").name
+        'credit.html'
+        """
+        from musvmstat.output.report import write_report
+        from musvmstat.results.fit import studies
+
+        others = (
+            None if compare is None else getattr(compare, "_compared", None) or studies(compare)
+        )
+        return write_report(
+            self._study, path, newdata=newdata, compare=others, title=title, labels=labels
+        )
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        from musvmstat.output.maketables import coef_table
+
+        return coef_table(self._study)
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        from musvmstat.output.maketables import depvar
+
+        return depvar(self._study)
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        from musvmstat.output.maketables import STAT_LABELS
+
+        return dict(STAT_LABELS)
+
+    def __maketables_stat__(self, key: str) -> Any:
+        from musvmstat.output.maketables import stat
+
+        return stat(self._study, key)
+
+    @property
+    def __maketables_var_labels__(self) -> dict[str, str]:
+        from musvmstat.output.maketables import var_labels
+
+        return var_labels(self._study)
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()

@@ -1,0 +1,215 @@
+"""The members of a result that say what the rule is and what it does."""
+
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.training.study import Study
+from musvmstat.utility import Utility
+from musvmstat.views import coefficients, overview, predictions
+
+
+class RuleMembers:
+    _study: Study
+
+    def predict(self, newdata: Any = None, type: str = "action") -> pd.Series:
+        """Decide each row.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or path, optional
+            The rows to decide. None is the training data.
+        type : {"action", "score", "label", "probability"}
+            "action" is +1 where the score is positive, else -1, and "label" is that action's name.
+            A row where one action is best under both outcomes gets that action. Only a rule that
+            models the probability has "probability".
+
+        Returns
+        -------
+        Series
+            One entry for each row, on the rows' index, and missing where an input is. A quantile
+            fit gives the quantile.
+
+        Examples
+        --------
+        >>> fit.predict(loans.head(3), type="label").tolist()
+        ['approve', 'reject', 'approve']
+        """
+        return predictions.predict(self._study, newdata, type)
+
+    @property
+    def formula(self) -> str:
+        """The formula that was fitted.
+
+        Returns
+        -------
+        str
+            The formula, with any `update` applied.
+
+        Examples
+        --------
+        >>> fit.formula.split()[:3]
+        ['repaid', '~', 'log(amount)']
+        """
+        return self._study.schema.formula
+
+    @property
+    def utility(self) -> Utility:
+        """The payoffs that the rule was fitted to.
+
+        Returns
+        -------
+        Utility
+            The payoffs, with the values that their constants had. A quantile fit has none.
+
+        Examples
+        --------
+        >>> fit.utility.actions
+        ('reject', 'approve')
+        """
+        self._study.require("actions", "utility")
+        assert self._study.schema.utility is not None
+        return self._study.schema.utility
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The scores of the training rows.
+
+        Returns
+        -------
+        Series
+            One score for each row that was used.
+
+        Examples
+        --------
+        >>> len(fit.fittedvalues)
+        1000
+        """
+        return predictions.fitted_values(self._study)
+
+    def pred_table(self, newdata: Any = None) -> pd.DataFrame:
+        """Count the rows by outcome and action.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or path, optional
+            Rows with their outcomes. None is the training data.
+
+        Returns
+        -------
+        DataFrame
+            A row for each outcome and a column for each action. Weights do not enter.
+
+        Examples
+        --------
+        >>> fit.pred_table().sum(axis="columns").tolist()
+        [300, 700]
+        """
+        return predictions.pred_table(self._study, newdata)
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients in the data's own units, which give the score.
+
+        A logit's are the usual ones: they give its index, and the score is that minus the index of
+        c(x). A kernel rule or a localized one has no such list; see `tidy`.
+
+        Returns
+        -------
+        Series
+            A coefficient for each term. "(cutoff)" multiplies -c(x).
+
+        Examples
+        --------
+        >>> fit.params.index[[0, -1]].tolist()
+        ['Intercept', '(cutoff)']
+        """
+        return coefficients.params(self._study)
+
+    def coef(self, scale: str | None = None) -> pd.Series:
+        """Give the coefficients, on a scale of your choice.
+
+        Parameters
+        ----------
+        scale : {"cutoff"}, optional
+            None gives `params`. "cutoff" divides them by the cutoff's coefficient, which is Elliott
+            and Lieli's scale.
+
+        Returns
+        -------
+        Series
+            A coefficient for each term.
+
+        Examples
+        --------
+        >>> float(fit.coef(scale="cutoff")["(cutoff)"])
+        1.0
+        """
+        return coefficients.coef(self._study, scale)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows that were used.
+
+        Returns
+        -------
+        int
+            The complete rows with a positive weight.
+
+        Examples
+        --------
+        >>> fit.nobs
+        1000
+        """
+        return overview.nobs(self._study)
+
+    def tidy(self) -> pd.DataFrame:
+        """Give the coefficients as a table, as broom does.
+
+        Returns
+        -------
+        DataFrame
+            A row for each coefficient. A kernel rule has only its parametric terms.
+
+        Examples
+        --------
+        >>> fit.tidy().columns.tolist()
+        ['term', 'estimate']
+        """
+        return coefficients.tidy(self._study)
+
+    def glance(self) -> pd.DataFrame:
+        """Give the fit's main figures in one row, as broom does.
+
+        Returns
+        -------
+        DataFrame
+            The number of rows, the tuning parameters, the certificate, and the utility in sample
+            and in cross-validation.
+
+        Examples
+        --------
+        >>> fit.glance()["nobs"].item()
+        1000
+        """
+        return overview.glance(self._study)
+
+    def augment(self, newdata: Any = None) -> pd.DataFrame:
+        """Give the rows with the score and the action beside them, as broom does.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or path, optional
+            Rows, which need not hold the outcome. None is the training rows that were used.
+
+        Returns
+        -------
+        DataFrame
+            The rows, and further columns whose names start with a dot.
+
+        Examples
+        --------
+        >>> fit.augment().columns[-4:].tolist()
+        ['.fitted', '.action', '.cutoff', '.utility']
+        """
+        return predictions.augment(self._study, newdata)

@@ -1,0 +1,84 @@
+"""From options and data to a `Study`, and from a study to its update."""
+
+import difflib
+import numbers
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from musvmstat.core import validation as check
+from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions.scope import Scope
+from musvmstat.inputs.formula import update_formula
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema
+from musvmstat.training.model import Spec, train
+from musvmstat.training.options import Options
+from musvmstat.training.own_folds import own_folds
+from musvmstat.training.study import Study, load_frame
+
+
+class Source(NamedTuple):
+    """The data and options as they were given, which `update` may need. They are never saved."""
+
+    data: pd.DataFrame
+    options: Options
+
+
+def new_study(options: Options, data: Any, scope: Scope) -> tuple[Study, Source]:
+    """Read the data and fit it. Formulas find the user's variables in `scope`."""
+    options.require_given(list(options.arguments))
+    frame = load_frame(data).copy(deep=False)
+    schema, rows = options.declare(frame, scope)
+    return _fit(options, schema, rows, None), Source(frame, options)
+
+
+def updated_study(
+    study: Study, source: Source | None, changes: dict[str, Any]
+) -> tuple[Study, Source | None]:
+    """Fit again with some arguments changed, on the same rows where the changes allow it."""
+    before = source.options if source else Options.of(study.call)
+    known = [*before.arguments, "data"]
+    for name in changes.keys() - known:
+        hint = "".join(
+            f" Did you mean {near}?" for near in difflib.get_close_matches(name, known, 1)
+        )
+        raise InputError(f"{before.function} has no argument {name}.{hint}")
+    options = replace(before, **{name: changes[name] for name in changes.keys() - {"data"}})
+    if "formula" in changes:
+        options = replace(options, formula=update_formula(study.schema.formula, options.formula))
+    if not changes.keys() & {"data", *options.reading} and options.by == study.schema.by:
+        same_folds = None if changes.keys() & {"cv", "horizon"} else study.spec
+        refitted = _fit(options, study.schema, study.rows, same_folds)
+        return refitted, source and Source(source.data, options)
+    if "data" in changes:
+        data = changes["data"]
+    elif source is not None:
+        data = source.data
+    else:
+        raise InputError(
+            "A fit that was saved or pickled keeps only the rows and columns that it used, so "
+            "this change needs the data again: pass data= to update."
+        )
+    return new_study(options, data, Scope.of_caller().over(study.schema))
+
+
+def _fit(options: Options, schema: Schema, rows: Rows, same_folds: Spec | None) -> Study:
+    seed, splitter = check.whole_number("seed", options.seed, 0), options.splitter
+    horizon, execution = splitter.horizon, options.execution
+    if horizon > 1 and rows.periods is None:
+        raise InputError("horizon counts periods, so it needs time=, the column that orders rows.")
+    schema.check_horizon(horizon)
+    if isinstance(options.cv, numbers.Real):
+        folds, names = None, ()
+    elif same_folds is not None:
+        folds, names = same_folds.folds, same_folds.fold_names
+    else:
+        options.require_given(["cv"])
+        folds, names = own_folds(options.cv, rows, horizon)
+    spec = Spec(schema, *options.design(schema, splitter), seed, horizon, folds, names)
+    study = Study(spec, train(spec, rows, execution), rows, options.record(schema))
+    if message := study.estimator.warning(study.rule.certificate_of_worst):
+        warn(message)
+    return study

@@ -1,0 +1,133 @@
+"""Every member of the result, on every kind of fit: it answers, or says why it does not apply."""
+
+import inspect
+import pickle
+from dataclasses import MISSING, fields
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import musvmstat
+from musvmstat import compare, load_fit
+from musvmstat.core.errors import NotApplicableError
+from musvmstat.output.content import Document
+from musvmstat.output.renderers import text
+from musvmstat.output.report import compose
+from musvmstat.results.fit import Fit
+from musvmstat.training.options import Options
+from tests.contract.toys import CommitteeOptions, MeanOptions, RidgeOptions, toy
+from tests.output.examples import DATA, RECIPES, UTILITY, example, rows
+
+NEW = rows(80, seed=5)
+TOYS = {
+    "Toy ridge": lambda: toy(RidgeOptions, "y ~ x + z + group", DATA, utility=UTILITY),
+    "Toy committee": lambda: toy(CommitteeOptions, "y ~ x + z", DATA, utility=UTILITY),
+    "The mean of level": lambda: toy(MeanOptions, "level ~ x + z", DATA),
+}
+# The real fits' plots and reports are the subject of tests/output. Their names are too awkward.
+REAL = [kind for kind in RECIPES if kind != "awkward"]
+DRAWING = {"plot", "report"}
+# A new member that needs arguments must be listed here.
+ARGUMENTS = {
+    "evaluate": lambda folder: [NEW],
+    "validate": lambda folder: [0.95, 0.7, 100],
+    "votes": lambda folder: [NEW],
+    "robustness": lambda folder: [0.01],
+    "save": lambda folder: [folder / "fit.musvm"],
+    "report": lambda folder: [folder / "fit.html", NEW],
+}
+FOREIGN = ["Maximum-utility", "Elliott", "SVM,", "hinge", "pinball", "quantile", "support vector"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::musvmstat.core.errors.MusvmWarning")
+
+
+@cache
+def fitted(kind):
+    return TOYS[kind]() if kind in TOYS else example(kind)
+
+
+def answer(fit, name, folder):
+    """The member's value, or None where it is refused with a reason."""
+    try:
+        value = getattr(fit, name)
+        return (
+            value(*ARGUMENTS.get(name, lambda _: [])(folder)) if inspect.ismethod(value) else value
+        )
+    except NotApplicableError as error:
+        assert f"does not apply to this {fit._study.call.function} fit: " in str(error)
+        return None
+
+
+@pytest.mark.parametrize("kind", [*TOYS, *REAL])
+def test_every_member_answers_or_says_why_not(kind, tmp_path):
+    fit = fitted(kind)
+    members = {name for name in dir(Fit) if not name.startswith("_")}
+    members -= set() if kind in TOYS else DRAWING
+    answered = {name for name in members if answer(fit, name, tmp_path) is not None}
+    always = {"predict", "summary", "evaluate", "validate", "tidy", "glance", "augment", "update"}
+    assert always | {"save", "formula", "nobs", "converged"} <= answered
+
+
+@pytest.mark.parametrize("kind", [*TOYS, *REAL])
+def test_a_fit_comes_back_from_a_file_and_a_pickle(kind, tmp_path):
+    fit = fitted(kind)
+    kernel = fit._source.options.arguments.get("kernel")
+    functions = {"kernel": kernel} if callable(kernel) else None
+    for copy in (
+        load_fit(fit.save(tmp_path / "a.musvm"), functions),
+        pickle.loads(pickle.dumps(fit)),
+    ):
+        pd.testing.assert_series_equal(copy.predict(NEW, "score"), fit.predict(NEW, "score"))
+        assert copy.summary().as_text() == fit.summary().as_text()
+
+
+@pytest.mark.parametrize("name", TOYS)
+def test_a_toy_goes_by_its_own_words(name):
+    fit = fitted(name)
+    report = compose(fit._study, NEW)
+    shown = [
+        block for block in report.blocks if getattr(block, "title", "") != "Generalization bounds"
+    ]
+    said = text.render(Document(report.title, shown, report.subtitle)) + fit.summary().as_text()
+    assert name in said and fit._study.call.function + "(" in said
+    assert [word for word in FOREIGN if word in said] == []
+    tuned = fit.cv.table.columns[0]
+    assert tuned in ("damping", "trust") and tuned in fit.glance()
+
+
+@pytest.mark.parametrize("name", TOYS)
+def test_a_toy_has_a_pdf_report_and_can_be_compared(name, tmp_path):
+    pytest.importorskip("typst")
+    fit = fitted(name)
+    found = compare({"toy": fit, "smaller": fit.update(". ~ . - z")}, NEW)
+    assert fit.report(tmp_path / "toy.pdf", NEW, found).read_bytes().startswith(b"%PDF")
+
+
+def test_an_averaged_rule_has_the_averaged_coefficients():
+    fit = fitted("Toy committee")
+    k, x, z = fit.params, NEW["x"], NEW["z"]
+    c = 0.5 + 0.1 * x
+    by_hand = k["Intercept"] + k["x"] * x + k["z"] * z + k["x^2"] * x**2 + k["z^2"] * z**2
+    by_hand += k["x:z"] * x * z - k["(logit cutoff)"] * np.log(c / (1 - c))
+    assert k["(logit cutoff)"] == fit.cv.chosen["trust"]
+    np.testing.assert_allclose(fit.predict(NEW, "score"), by_hand, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["musvm", "logit", "svm", "quantile_svm", "max_utility"])
+def test_a_function_and_its_options_agree(name):
+    function = getattr(musvmstat, name)
+    (options,) = (
+        kind
+        for kind in vars(inspect.getmodule(function)).values()
+        if inspect.isclass(kind)
+        and issubclass(kind, Options)
+        and vars(kind).get("function") == name
+    )
+    signature = {p.name: p.default for p in inspect.signature(function).parameters.values()}
+    declared = {
+        f.name: inspect.Parameter.empty if f.default is MISSING else f.default
+        for f in fields(options)
+    }
+    assert declared == {name: value for name, value in signature.items() if name != "data"}

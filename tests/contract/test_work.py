@@ -1,0 +1,36 @@
+"""Fitting loads no output, and showing a fit a second time refits nothing."""
+
+import subprocess
+import sys
+
+from musvmstat import musvm
+from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.machine import Machine
+from musvmstat.output.report import compose
+from tests.output.examples import DATA, MU, QUICK, UTILITY
+
+
+def test_fitting_and_predicting_import_no_output():
+    script = (
+        "import sys, musvmstat\n"
+        "fit = musvmstat.musvm('y ~ x', {'y': [0, 1, 0, 1, 1], 'x': [1, 2, 3, 4, 5]}, mu=0.1)\n"
+        "fit.predict()\n"
+        "print([m for m in sys.modules if m.startswith(('musvmstat.output', 'matplotlib'))])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr
+
+
+def test_a_second_summary_or_report_refits_nothing(monkeypatch):
+    fit, calls = musvm("y ~ x + z", DATA, UTILITY, mu=MU, **QUICK), []
+    for kind in (Machine, Likelihood):
+
+        def counted(*given, path=kind.path, **named):
+            calls.append(path)
+            return path(*given, **named)
+
+        monkeypatch.setattr(kind, "path", counted)
+    fit.summary(), compose(fit._study)
+    first = len(calls)
+    fit.summary(), compose(fit._study)
+    assert len(calls) == first > 0
