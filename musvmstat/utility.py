@@ -1,21 +1,21 @@
 """What each action pays under each outcome."""
 
 import numbers
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.sample import cutoff, losses
-from musvmstat.expressions.binding import Expression, bind, capture
-from musvmstat.expressions.columns import first_rows, to_frame
-from musvmstat.expressions.evaluate import Evaluator, check_row_by_row
-from musvmstat.expressions.payoff_function import CELLS, call_utility, columns_used
+from musvmstat.expressions.binding import Expression, capture
+from musvmstat.expressions.columns import to_frame
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.payoff_function import CELLS
+from musvmstat.expressions.payoffs import Payoffs
 from musvmstat.expressions.scope import Captured, Scope, merge
 from musvmstat.expressions.syntax import parse
 from musvmstat.expressions.table import Table
@@ -27,65 +27,27 @@ Payoff = float | str
 PayoffFunction = Callable[[int, int, pd.DataFrame], Any]
 
 
-@dataclass(frozen=True)
-class Payoffs:
-    """A utility's arguments, and the way from them to the n x 4 table U(a, y, x)."""
-
-    form: str  # a key of _ARGUMENTS, or "function"
-    parts: tuple[Expression, ...] = ()
-    function: UserFunction | None = None
-    function_reads: tuple[str, ...] = ()
-
-    @property
-    def reads(self) -> tuple[str, ...]:
-        names = [name for part in self.parts for name in part.reads]
-        return tuple(dict.fromkeys([*names, *self.function_reads]))
-
-    def bind(self, data: pd.DataFrame, functions: Any = None) -> "Payoffs":
-        """Settle which names are columns of `data`. `functions` supplies names still unknown."""
-        if self.function is not None:
-            return replace(self, function_reads=columns_used(self.function, data))
-        parts = []
-        for part in self.parts:
-            own = part.captured
-            given = Scope().with_functions(functions).variables
-            unknown = {n: v for n, v in given.items() if n not in own.constants | own.functions}
-            parts.append(bind(part.text, data.columns, Scope(unknown, own)))
-        return replace(self, parts=tuple(parts))
-
-    def evaluate(self, evaluator: Evaluator) -> Array:
-        if self.function is not None:
-            return self._call(self.function, evaluator)
-        values = [evaluator.numbers(part.tree) for part in self.parts]
-        if self.form == "payoffs":
-            return np.column_stack(values)
-        if self.form == "losses":
-            right = np.zeros(len(evaluator.frame))
-            return np.column_stack([right, right - values[0], right - values[1], right])
-        c, b = values
-        if (negative := b < 0).any():
-            rows = first_rows(evaluator.frame.index, negative)
-            raise InputError(f"b = {self.parts[1].text} is negative in {rows}; it is a stake.")
-        return np.column_stack([b * ((y + 1) / 2 - c) * a / 2 for a, y in CELLS])
-
-    def _call(self, function: UserFunction, evaluator: Evaluator) -> Array:
-        frame = evaluator.frame[list(self.function_reads)]
-        table = call_utility(function, frame)
-        name = f"The utility function {function.name}"
-        if evaluator.audit:
-            check_row_by_row(lambda rows: call_utility(function, frame.iloc[rows]), table, name)
-        evaluator.check_finite(name, table)
-        return table
-
-
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Utility:
     """The payoff U(a, y, x) of action a when the outcome is y and the covariates are x.
 
     A payoff is a number or an expression in the data's columns; other names are taken from where
     the `Utility` is built. "Positive" is the action +1, and "true" means that it matched the
-    outcome. A cost is a negative payoff. `actions` names -1 and +1 in output.
+    outcome. A cost is a negative payoff.
 
+    Parameters
+    ----------
+    true_positive, false_positive : float or str
+        The payoffs of action +1 when the outcome is +1, and when it is -1.
+    false_negative, true_negative : float or str
+        The payoffs of action -1 when the outcome is +1, and when it is -1.
+    actions : pair of str, optional
+        The names of the actions -1 and +1 in output.
+    functions : dict, optional
+        Your own functions and constants by name, searched before the calling scope.
+
+    Examples
+    --------
     >>> profit = Utility(true_positive="0.1 * amount", false_positive="-0.3 * amount")
     >>> profit.table({"amount": [100, 200]})[["true_positive", "false_positive", "b", "c"]]
        true_positive  false_positive     b     c
@@ -104,39 +66,98 @@ class Utility:
         false_negative: Payoff = 0,
         true_negative: Payoff = 0,
         actions: Sequence[str] | None = None,
+        functions: Mapping[str, Any] | None = None,
     ) -> None:
         given = (true_positive, false_positive, false_negative, true_negative)
-        vars(self).update(vars(_build(_written("payoffs", *given), actions)))
+        vars(self).update(vars(_build(_written("payoffs", given, functions), actions)))
 
     @classmethod
     def from_losses(
-        cls, *, false_positive: Payoff, false_negative: Payoff, actions: Sequence[str] | None = None
+        cls,
+        *,
+        false_positive: Payoff,
+        false_negative: Payoff,
+        actions: Sequence[str] | None = None,
+        functions: Mapping[str, Any] | None = None,
     ) -> "Utility":
-        """The loss from each kind of mistake, as a positive number. A right action pays 0.
+        """Build a utility from the loss of each kind of mistake. A right action pays 0.
 
+        Parameters
+        ----------
+        false_positive, false_negative : float or str
+            The losses, as positive numbers, of taking action +1 wrongly and of taking -1 wrongly.
+        actions : pair of str, optional
+            The names of the actions -1 and +1 in output.
+        functions : dict, optional
+            Your own functions and constants by name, searched before the calling scope.
+
+        Returns
+        -------
+        Utility
+            The payoffs, which are minus these losses.
+
+        Examples
+        --------
         >>> Utility.from_losses(false_positive=3, false_negative=1).table({"x": [0]})["c"].item()
         0.75
         """
-        return _build(_written("losses", false_positive, false_negative), actions)
+        return _build(_written("losses", (false_positive, false_negative), functions), actions)
 
     @classmethod
     def from_cutoff(
-        cls, c: Payoff, b: Payoff = 1, *, actions: Sequence[str] | None = None
+        cls,
+        c: Payoff,
+        b: Payoff = 1,
+        *,
+        actions: Sequence[str] | None = None,
+        functions: Mapping[str, Any] | None = None,
     ) -> "Utility":
-        """Take action +1 where P(y = 1 | x) exceeds `c`; `b` is what is at stake.
+        """Build a utility under which action +1 is best where P(y = 1 | x) exceeds a cutoff.
 
         This is U = b [(y + 1)/2 - c] a/2, the normalisation of Sun's section 6.1.
 
+        Parameters
+        ----------
+        c : float or str
+            The cutoff.
+        b : float or str
+            What is at stake: the sum of the two mistakes' losses.
+        actions : pair of str, optional
+            The names of the actions -1 and +1 in output.
+        functions : dict, optional
+            Your own functions and constants by name, searched before the calling scope.
+
+        Returns
+        -------
+        Utility
+            The payoffs with that cutoff and stake.
+
+        Examples
+        --------
         >>> Utility.from_cutoff("0.5 + 0.1 * x", b=20).table({"x": [1]})[["b", "c"]]
               b    c
         0  20.0  0.6
         """
-        return _build(_written("cutoff", c, b), actions)
+        return _build(_written("cutoff", (c, b), functions), actions)
 
     @classmethod
     def from_function(cls, U: PayoffFunction, *, actions: Sequence[str] | None = None) -> "Utility":
-        """A function U(a, y, data): a and y are +1 or -1, and it returns a payoff for each row.
+        """Build a utility from a function of the action, the outcome and the rows.
 
+        Parameters
+        ----------
+        U : callable
+            U(a, y, data), where a and y are +1 or -1. It returns a payoff for each row.
+        actions : pair of str, optional
+            The names of the actions -1 and +1 in output.
+
+        Returns
+        -------
+        Utility
+            The payoffs that the function gives.
+
+        Examples
+        --------
         >>> def U(a, y, data):
         ...     return (a == 1) * data["amount"] * (0.1 if y == 1 else -0.3)
         >>> Utility.from_function(U).table({"amount": [100]})["c"].item()
@@ -149,11 +170,22 @@ class Utility:
         return _build(Payoffs("function", function=source), actions)
 
     def table(self, data: Any) -> pd.DataFrame:
-        """Each row's four payoffs, its two losses, their sum b and the cutoff c.
+        """Give each row's four payoffs, its two losses, their sum b and the cutoff c.
 
         Where one action is at least as good under both outcomes, c is 0 (take +1) or 1 (take -1).
-        A row with a missing input is missing.
 
+        Parameters
+        ----------
+        data : DataFrame, dict or list of dicts
+            Rows with the columns that the payoffs use.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of `data`, missing where an input is.
+
+        Examples
+        --------
         >>> Utility(true_positive="x", false_positive=-1).table({"x": [3]}).iloc[0]
         true_positive          3.00
         false_positive        -1.00
@@ -173,8 +205,11 @@ class Utility:
                     f"{shift.text} needs the rows' order in time, which only a fit with time= "
                     f"knows. To see this table, add the column '{shift.value}' to the data."
                 )
-        complete = columns.complete(payoffs.reads)
-        U = payoffs.evaluate(Evaluator(columns.frame(payoffs.reads, complete)))
+        columns.complete(payoffs.reads)
+        complete = columns.complete(payoffs.needs)
+        U = payoffs.where_known(Evaluator(columns.frame(payoffs.reads, complete)))
+        complete[complete] = known = ~np.isnan(U).any(axis=1)
+        U = U[known]
         psi_positive, psi_negative = losses(U)
         names = [*PAYOFF_NAMES, "loss_false_positive", "loss_false_negative", "b", "c"]
         table = np.full((len(frame), len(names)), np.nan)
@@ -250,8 +285,8 @@ def _identity(utility: Utility) -> tuple[Any, ...]:
     return repr(utility), repr(captured.constants), captured.functions, utility._payoffs.function
 
 
-def _written(form: str, *values: Payoff) -> Payoffs:
-    scope, parts = Scope.of_caller(), []
+def _written(form: str, values: Sequence[Payoff], functions: Any) -> Payoffs:
+    scope, parts = Scope.of_caller().with_functions(functions), []
     for name, value in zip(_ARGUMENTS[form], values, strict=True):
         if isinstance(value, numbers.Real) and np.isfinite(float(value)):
             value = repr(float(value)).removesuffix(".0")

@@ -15,11 +15,24 @@ from typing import Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.limits import MAX_CONSTANT_VALUES
 from musvmstat.expressions.functions import FUNCTIONS, METHODS, NOT_OFFERED, OPERATORS, canonical
+from musvmstat.expressions.needs import columns_needed, columns_read, has_missing_constant
+from musvmstat.expressions.partial import MISSING_VALUE_FUNCTIONS
 from musvmstat.expressions.scope import Captured, Scope, freeze
 from musvmstat.expressions.syntax import Node, parse
 
-SHIFTS = ("lag", "diff", "lead")
+WINDOWS = ("rollmean", "rollsum", "rollmin", "rollmax")
+# Each spelling of a function that reads other periods, and its name here.
+SHIFTS = {
+    **{name: name for name in ("lag", "diff", "lead")},
+    **{
+        spelling: name
+        for name in WINDOWS
+        for spelling in (name, f"{name}r", f"f{name}", f"roll_{name[4:]}", f"rolling_{name[4:]}")
+    },
+}
+_COUNT_NAMES = {"k", "n", "lag", "periods", "window", "width"}
 CONTRASTS = ("Treatment", "Sum", "Helmert", "Poly", "Diff")
 _CONSTANTS = {
     **{name: value for value in (True, False) for name in (str(value), str(value).upper())},
@@ -28,6 +41,7 @@ _CONSTANTS = {
         ("math.", "pi"), ("math.", "e"), ("math.", "inf"),
     ]},
     **{written: name for name in CONTRASTS for written in (name, f"contr.{name.lower()}")},
+    **dict.fromkeys(["NA", "NaN", "np.nan", "math.nan"], math.nan),
     "T": True, "F": False, "None": None, "NULL": None, "float": "float", "int": "int",
 }  # fmt: skip
 # `from math import log` or sklearn's `scale` must not replace ours; the user's own `def` does.
@@ -45,30 +59,44 @@ class Expression:
         resolver = _Resolver(self.captured.columns, Scope(earlier=self.captured), None)
         return resolver.resolve(parse(self.text))
 
-    @property
+    @cached_property
     def label(self) -> str:
-        return parse(self.text).label
+        tree = parse(self.text)
+        return self.text if tree.kind in ("chain", "operator") else tree.label
 
     @cached_property
     def reads(self) -> tuple[str, ...]:
         """The columns of a prepared frame that it needs; a lag is such a column."""
         return columns_read(self.tree)
 
-    @property
+    @cached_property
+    def needs(self) -> tuple[str, ...]:
+        """Those of `reads` without which a row has no value: z is not one in `is.na(z)`."""
+        needed = columns_needed(self.tree)
+        return tuple(name for name in self.reads if name in needed)
+
+    @cached_property
+    def is_lenient(self) -> bool:
+        """Whether only evaluating it tells which rows have a value."""
+        return self.needs != self.reads or has_missing_constant(self.tree)
+
+    @cached_property
     def shifts(self) -> list[Node]:
         """Its lags, differences and leads, the innermost first."""
         return [node for node in self.tree.walk() if node.kind == "shift"]
 
     def check(self, known: Collection[str] = FUNCTIONS) -> None:
         for node in self.tree.walk():
-            if node.kind == "call" and node.value not in known:
+            if node.kind == "call" and not _is_offered(node.value, known):
                 raise _unknown_function(node.value, known)
 
 
-def columns_read(tree: Node) -> tuple[str, ...]:
-    if tree.kind in ("column", "shift"):
-        return (tree.value,)
-    return tuple(dict.fromkeys(name for names in map(columns_read, tree.args) for name in names))
+def _is_offered(name: str, known: Container[str]) -> bool:
+    return name in known or name in MISSING_VALUE_FUNCTIONS
+
+
+def _is_method(name: str) -> bool:
+    return name in METHODS or (name in MISSING_VALUE_FUNCTIONS and "." not in name)
 
 
 def bind(
@@ -105,8 +133,10 @@ def no_such_column(name: str, columns: Collection[str], where: str = "") -> Inpu
 def _unknown_function(name: str, known: Collection[str]) -> InputError:
     if name in NOT_OFFERED:
         return InputError(f"{name}() cannot be used here: {NOT_OFFERED[name]}")
-    close = get_close_matches(name, list(known), n=1)
-    advice = f"Did you mean {close[0]}()?" if close else "Define or import it first."
+    close = get_close_matches(name, [*known, *MISSING_VALUE_FUNCTIONS, *SHIFTS], n=1)
+    advice = "Define or import it first, or pass it in functions=."
+    if close and " " not in close[0]:
+        advice = f"Did you mean {close[0]}()? If it is your own, pass it in functions=."
     return InputError(f"{name}() is not a known function here. {advice}")
 
 
@@ -135,19 +165,21 @@ class _Resolver:
             return node
         if function := self.user_function(node.value):
             return replace(node, kind="user", value=function)
-        return _shift(node) if node.value in SHIFTS else replace(node, value=canonical(node.value))
+        if node.value in SHIFTS:
+            return _shift(node)
+        return _cut(node) if node.value == "cut" else replace(node, value=canonical(node.value))
 
     def _column_and_member(self, node: Node) -> tuple[str, str] | None:
         """`a.b` is the column of that name, if there is one, and else a member of column `a`."""
         name = node.value
         if node.kind == "name" and name in self.columns:
             return name, ""
-        if node.kind == "call" and canonical(name) in FUNCTIONS:
+        if node.kind == "call" and _is_offered(canonical(name), FUNCTIONS):
             return None
         while "." in name and not node.text.startswith("`"):
             name = name.rpartition(".")[0]
             member = node.value[len(name) + 1 :]
-            if name in self.columns and (node.kind == "call" or member in METHODS):
+            if name in self.columns and (node.kind == "call" or _is_method(member)):
                 return name, member
         return None
 
@@ -215,8 +247,8 @@ class _Resolver:
 
     def user_function(self, name: str) -> UserFunction | None:
         live, found = self.scope.function(name), self.scope.earlier.functions.get(name)
-        if live is not None and name not in SHIFTS:
-            ours = self.known is not None and canonical(name) in self.known
+        if live is not None and name not in ("lag", "diff", "lead"):
+            ours = self.known is not None and _is_offered(canonical(name), self.known)
             package = (getattr(live, "__module__", None) or "numpy").partition(".")[0]
             if not (ours and (package in _LIBRARIES or package in sys.stdlib_module_names)):
                 found = UserFunction(name, live)
@@ -242,7 +274,7 @@ def _method(node: Node) -> Node:
     for part in node.value.split("."):
         if part in NOT_OFFERED:
             raise InputError(f"{node.text} cannot be used here: {NOT_OFFERED[part]}")
-    if node.value not in METHODS:
+    if not _is_method(node.value):
         raise InputError(
             f"{node.text}: .{node.value} is not a known method of a column. Compute it as a "
             "column of the data, or in a function of your own."
@@ -250,17 +282,47 @@ def _method(node: Node) -> Node:
     return node
 
 
+def _cut(node: Node) -> Node:
+    """Breaks that come from the rows must be learnt, and must leave no new row outside."""
+    position = 1
+    if "breaks" in node.keywords:
+        position = len(node.args) - len(node.keywords) + node.keywords.index("breaks")
+    if position >= len(node.args):
+        return node
+    breaks = node.args[position]
+    if breaks.kind == "literal" and type(breaks.value) in (int, float):
+        return replace(node, value="cut evenly")
+    if breaks.kind in ("call", "method") and breaks.value != "c" and columns_read(breaks):
+        return replace(node, value="cut at statistics")
+    return node
+
+
 def _shift(node: Node) -> Node:
     """The arguments become (the series, the function's name, the number of periods)."""
-    count = node.args[1].value if len(node.args) == 2 and node.args[1].kind == "literal" else None
-    count = 1 if len(node.args) == 1 else count
-    is_count = isinstance(count, int | float) and 1 <= count < 2**31 and count == int(count)
-    if not is_count or len(node.keywords) == len(node.args) or not columns_read(node.args[0]):
+    function, split = SHIFTS[node.value], len(node.args) - len(node.keywords)
+    options = dict(zip(node.keywords, node.args[split:], strict=True))
+    is_window = function in WINDOWS
+    if is_window:
+        if options.pop("align", Node("literal", "right")).value != "right":
+            raise InputError(
+                f"{node.text} looks ahead. A decision can use only a window that ends at its own "
+                'period: align="right".'
+            )
+        for padding in ("fill", "na.pad"):  # too little history always gives a missing value
+            if (given := options.get(padding)) and str(given.value) in ("nan", "True"):
+                del options[padding]
+    counts = [*node.args[1:split], *options.values()]
+    count = None if is_window else 1
+    if counts:
+        count = counts[0].value if len(counts) == 1 and counts[0].kind == "literal" else None
+    most = MAX_CONSTANT_VALUES if is_window else 2**31 - 1
+    is_count = isinstance(count, int | float) and 1 <= count <= most and count == int(count)
+    if not (is_count and split and set(options) <= _COUNT_NAMES and columns_read(node.args[0])):
         raise InputError(
             f"{node.text}: write {node.value}(x, k), where x is made of columns and k is a whole "
             "number of periods, 1 or more."
         )
     series, periods = node.args[0], int(count or 1)
-    name = f"{node.value}({series.label}, {periods})"
-    args = (series, Node("literal", node.value), Node("literal", periods))
+    name = f"{function}({series.label}, {periods})"
+    args = (series, Node("literal", function), Node("literal", periods))
     return Node("shift", name, args, text=node.text)

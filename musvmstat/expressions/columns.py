@@ -5,9 +5,8 @@ truth values stay bool and dates become datetime64.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,15 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.expressions.dates import year_starts
+from musvmstat.expressions.faults import (
+    WRONG_TYPE,
+    RowsError,
+    first_rows,
+    listing,
+    plain_level,
+    unseen_levels,
+)
 
 _NUMBER_TYPES = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _DATE_TYPES = ("date", "datetime", "datetime64")
@@ -39,6 +47,10 @@ def to_frame(data: Any) -> pd.DataFrame:
             data = pd.DataFrame([dict(data)] if is_one_case else dict(data))
         except (ValueError, TypeError) as error:
             raise InputError(f"Cannot make a data frame from this dict: {error}.") from error
+    elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
+        if not data:
+            raise InputError("The data is an empty list; it needs a dict for each row.")
+        data = pd.DataFrame(list(map(dict, data)))
     elif type(data).__module__.partition(".")[0] in ("polars", "pyarrow"):
         data = data.collect() if hasattr(data, "collect") else data
         data = data.to_pandas() if hasattr(data, "to_pandas") else data
@@ -47,7 +59,7 @@ def to_frame(data: Any) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         advice = " For one row, use data.iloc[[i]]." if isinstance(data, pd.Series) else ""
         raise InputError(
-            "The data must be a pandas or polars frame or a dict of columns, not "
+            "The data must be a pandas or polars frame, a dict of columns or a list of dicts, not "
             f"{type(data).__name__}.{advice}"
         )
     names = data.columns.tolist()
@@ -73,7 +85,11 @@ def clean(column: pd.Series, like: ColumnType | None = None) -> tuple[Any, Array
         ) from error
     if like is None or (kind == like.kind and not like.levels):
         return values, missing, kind
-    return _convert(pd.Series(values, name=column.name), missing, like), missing, like.kind
+    return (
+        _convert(pd.Series(values, column.index, name=column.name), missing, like),
+        missing,
+        like.kind,
+    )
 
 
 def _plain(column: pd.Series, keep_text: bool) -> tuple[Any, Array, str]:
@@ -119,12 +135,15 @@ def _convert(column: pd.Series, missing: Array, like: ColumnType) -> Any:
         by_text = {str(level): level for level in like.levels}
         levels = [by_text.get(str(level), level) for level in map(plain_level, found.tolist())]
         position = {level: i for i, level in enumerate(dict.fromkeys([*like.levels, *levels]))}
-        if like.ordered and len(position) > len(like.levels):
-            raise unseen_levels(str(column.name), list(position)[len(like.levels) :], like.levels)
         codes = np.array([*(position[level] for level in levels), -1])[codes]
+        if like.ordered and (unseen := list(position)[len(like.levels) :]):
+            rows = column.index[codes >= len(like.levels)]
+            raise unseen_levels(str(column.name), unseen, like.levels, rows)
         return pd.Categorical.from_codes(codes, list(position), like.ordered)
     values = column.astype(object) if is_categorical(column) else column
-    if like.kind == "date":
+    if like.kind == "date" and values.dtype.kind == "f":  # 1.0.0 read Stata's years as dates
+        converted = pd.Series(year_starts(values.to_numpy()), values.index)
+    elif like.kind == "date":
         converted = pd.to_datetime(values.astype(str), format="ISO8601", errors="coerce")
     else:
         converted = pd.to_numeric(values, errors="coerce").astype(float)
@@ -132,9 +151,13 @@ def _convert(column: pd.Series, missing: Array, like: ColumnType) -> Any:
     odd = ~converted.isin([0, 1]) if like.kind == "bool" else odd
     if (odd := odd.to_numpy() & ~missing).any():
         held = {"number": "numbers", "bool": "True and False", "date": "dates"}[like.kind]
-        raise InputError(
+        raise RowsError(
             f"Column '{column.name}' held {held} when the fit was made, but here it has "
-            f"{listing(values[odd].unique())}. Correct them, or mark them as missing."
+            f"{listing(values[odd].unique())}, in {first_rows(column.index, odd)}. Correct them, "
+            "or mark them as missing.",
+            WRONG_TYPE,
+            column.index[odd],
+            (str(column.name),),
         )
     return (converted == 1 if like.kind == "bool" else converted).to_numpy()
 
@@ -148,16 +171,6 @@ def plain_values(value: Any) -> Any:
     return (
         value.astype(value.cat.categories.infer_objects().dtype) if is_categorical(value) else value
     )
-
-
-def plain_level(level: Any) -> Any:
-    """A level as a bool, int, float or str."""
-    if type(level) is str:
-        return level
-    level = level.item() if isinstance(level, np.number | np.bool_ | np.str_) else level
-    if isinstance(level, float) and level.is_integer():
-        return int(level)
-    return level if isinstance(level, bool | int | float | str) else str(level)
 
 
 def numeric_share(column: pd.Series) -> float:
@@ -182,21 +195,3 @@ def not_numbers(column: pd.Series) -> str:
 def alphabetical(level: Any) -> tuple[Any, ...]:
     """R's order in an English locale, where "no" comes before "Yes"."""
     return (1, level.casefold(), level.swapcase()) if isinstance(level, str) else (0, level)
-
-
-def unseen_levels(name: str, unseen: Iterable[Any], known: Iterable[Any]) -> InputError:
-    return InputError(
-        f"'{name}' has levels that the fit has not seen: {listing(unseen)}. It knows "
-        f"{listing(known)}. Recode those rows or leave them out."
-    )
-
-
-def listing(values: Iterable[Any], most: int = 6) -> str:
-    shown = [repr(plain_level(value)) for value in islice(values, most + 1)]
-    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
-
-
-def first_rows(index: pd.Index, chosen: Array) -> str:
-    count = int(chosen.sum())
-    labels = listing(index[chosen], most=5)
-    return f"row {labels}" if count == 1 else f"{count:,} rows ({labels})"

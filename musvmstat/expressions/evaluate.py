@@ -1,4 +1,4 @@
-"""Evaluating an expression on complete rows.
+"""Evaluating an expression on the rows of a prepared frame.
 
 A row's value must not depend on which other rows come with it, or a fold or a single new case
 would silently get different features. So whatever is computed across rows (a mean, a spline's
@@ -7,7 +7,8 @@ knots) is kept in `state` on first use, and the user's own functions are tested 
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -16,23 +17,37 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
+from musvmstat.expressions import partial
 from musvmstat.expressions.binding import apply
-from musvmstat.expressions.columns import (
+from musvmstat.expressions.columns import is_categorical, plain_values
+from musvmstat.expressions.dates import is_date_text
+from musvmstat.expressions.faults import (
+    MISSING,
+    NOT_FINITE,
+    PositionsError,
+    RowsError,
     first_rows,
-    is_categorical,
     listing,
     plain_level,
-    plain_values,
 )
 from musvmstat.expressions.functions import (
     FUNCTIONS,
     METHODS,
     OPERATORS,
     Learnt,
+    Statistic,
     is_rows,
     number,
     single,
 )
+from musvmstat.expressions.needs import (
+    columns_read,
+    function_name,
+    handles_missing,
+    is_lenient_logic,
+    is_self_comparison,
+)
+from musvmstat.expressions.partial import Partial
 from musvmstat.expressions.scope import thaw
 from musvmstat.expressions.syntax import COMPARISON, PRECEDENCE, Node
 
@@ -47,59 +62,154 @@ class Evaluator:
 
     def numbers(self, tree: Node) -> Array:
         """A finite float for each row."""
-        value = self.value(tree)
+        return self.as_numbers(tree, self.value(tree))
+
+    def as_numbers(self, tree: Node, value: Any) -> Array:
         values = np.asarray(self._guarded(tree, number, value))
         if values.dtype.kind not in "biuf" or values.ndim > 1:
             raise InputError(f"{tree.text} must give one number for each row.")
         values = np.broadcast_to(values.astype(float, copy=False), len(self.frame))
-        self.check_finite(tree.text, values)
+        self.check_finite(tree.text, values, tree)
         return values
 
-    def check_finite(self, label: str, values: Array) -> None:
+    def numbers_or_nan(self, tree: Node) -> Array:
+        """A finite float for each row that has a value, and NaN for the others."""
+        value, known = self.where_known(tree)
+        numbers = np.full(len(known), np.nan)
+        if known.any():
+            numbers[known] = self.on(known).as_numbers(tree, value)
+        return numbers
+
+    def check_finite(self, label: str, values: Array, tree: Node | None = None) -> None:
         if not (finite := np.isfinite(values)).all():
             bad = np.asarray(~finite.reshape(len(values), -1).all(axis=1))
-            raise InputError(
+            raise RowsError(
                 f"{label} is infinite or undefined ({listing(np.unique(values[~finite]))}) in "
                 f"{first_rows(self.frame.index, bad)}. Look for a log of zero or less, or a "
-                "division by zero; change the expression or leave those rows out."
+                "division by zero; change the expression or leave those rows out.",
+                NOT_FINITE,
+                self.frame.index[bad],
+                columns_read(tree) if tree else (),
             )
 
     def value(self, tree: Node) -> Any:
+        """The value of an expression that no row may lack."""
+        value, known = self.where_known(tree)
+        if not known.all():
+            message = f"{tree.text} is missing in {first_rows(self.frame.index, ~known)}."
+            raise RowsError(message, MISSING, self.frame.index[~known], columns_read(tree))
+        return value
+
+    def where_known(self, tree: Node) -> tuple[Any, Array]:
+        """The value on the rows that have one, and which rows those are."""
         with np.errstate(all="ignore"):
-            return self._visit(tree)
+            value = self._visit(tree)
+        if isinstance(value, Partial):
+            return value.values, value.known
+        return value, np.ones(len(self.frame), bool)
+
+    def on(self, rows: Array) -> "Evaluator":
+        """An evaluator for values that are already computed, on some of the rows."""
+        if rows.all():
+            return self
+        return replace(self, frame=pd.DataFrame(index=self.frame.index[rows]))
+
+    def answers_for_missing(self, node: Node) -> bool:
+        """Whether the user's function would give a value to a row that lacks an argument."""
+        with suppress(InputError), np.errstate(all="ignore"):
+            args = list(map(self._visit, node.args))
+            result = self._guarded(node, self._user_with_gaps, node, args)
+            has_rows = is_rows(result) or isinstance(result, Partial)
+            return has_rows and (partial.known_rows(result) & ~partial.known_rows((*args,))).any()
+        return False
 
     def _visit(self, node: Node) -> Any:
         if node.kind == "literal":
             return thaw(node.value)
         if node.kind in ("column", "shift"):
-            return pd.Series(self.frame[node.value].values, name=node.value, copy=False)
-        return self._guarded(node, self._apply, node, list(map(self._visit, node.args)))
+            return partial.column_value(self.frame[node.value].values, node.value)
+        return self._guarded(node, self._dispatch, node, list(map(self._visit, node.args)))
 
     def _guarded(self, node: Node, function: Callable[..., Any], *args: Any) -> Any:
         try:
             return function(*args)
+        except RowsError:
+            raise
+        except PositionsError as error:
+            index, chosen = self.frame.index, error.chosen
+            message = f"Cannot evaluate {node.text}: {error} See {first_rows(index, chosen)}."
+            raise RowsError(message, error.problem, index[chosen], columns_read(node)) from None
         except Exception as error:
             ours = isinstance(error, InputError)
             reason = str(error) if ours else f"{type(error).__name__}: {error}"
             if node.kind != "user":  # a wrong argument, reported without our private names
                 reason = re.sub(r"^TypeError: [\w.<>]+\(\) ", "it ", reason)
-            raise InputError(f"Cannot evaluate {node.text}: {reason}") from (
-                None if ours else error
-            )
+            if not reason.startswith(f"Cannot evaluate {node.text}:"):
+                reason = f"Cannot evaluate {node.text}: {reason}"
+            raise InputError(reason) from (error.__cause__ if ours else error)
+
+    def _dispatch(self, node: Node, args: list[Any]) -> Any:
+        """Apply the node's function to the rows for which it can have a value."""
+        name = function_name(node)
+        function = partial.MISSING_VALUE_FUNCTIONS.get(name or "")
+        if name in partial.CHOICES and not partial.known_rows((*args,)).all():
+            function = partial.CHOICES[name]
+        if function is not None:
+            return self._wrap(apply(function, args, node.keywords), any(map(_has_rows, args)))
+        if name == "c" or not any(map(partial.is_partial, args)):
+            return self._apply(node, args)
+        if name == "I" and len(args) == 1:
+            return args[0]
+        if is_self_comparison(node):
+            return pd.Series(partial.is_missing(args[0]) == (node.value == ("!=",)))
+        if is_lenient_logic(node):
+            return partial.logic(node.value[0], args)
+        if node.kind == "user" and handles_missing(node.value.function):
+            return self._user_with_gaps(node, args)
+        return self._on_known_rows(node, args)
+
+    def _on_known_rows(self, node: Node, args: list[Any]) -> Any:
+        known = partial.known_rows(tuple(filter(partial.is_partial, args)))
+        if not known.any():
+            is_constant = node.kind == "user" or isinstance(self._function(node), Statistic)
+            if is_constant and node.text in self.state:
+                return self.state[node.text]
+            return Partial(None, known)
+        inner = self.on(known)
+        result = inner._guarded(node, inner._apply, node, list(partial.on_rows((*args,), known)))
+        return Partial(result, known) if is_rows(result) else result
+
+    def _user_with_gaps(self, node: Node, args: list[Any]) -> Any:
+        try:
+            result = self._apply(node, list(partial.plain_with_gaps((*args,))))
+        except InputError:
+            raise
+        except Exception:  # it may test for missing values only to refuse them
+            return self._on_known_rows(node, args)
+        if not is_rows(result):
+            return result
+        known = partial.known_rows((*args,)) | ~partial.is_missing(result)
+        values = partial.on_rows(result, known).infer_objects()
+        return values if known.all() else Partial(values, known)
+
+    def _function(self, node: Node) -> Any:
+        if node.kind == "chain":
+            return None
+        tables = {"call": self.functions, "method": METHODS}
+        return tables.get(node.kind, OPERATORS)[node.value or node.kind]
 
     def _apply(self, node: Node, args: list[Any]) -> Any:
         if node.kind == "chain":
             result = self._chain(node.value, args)
         elif node.kind == "user":
             result = self._user(node, args)
+        elif isinstance(function := self._function(node), Learnt):
+            state = self._remember(node, lambda: apply(function.learn, args, node.keywords))
+            result = apply(function.use, [state, *args], node.keywords)
+            if isinstance(function, Statistic):
+                return result
         else:
-            tables = {"call": self.functions, "method": METHODS}
-            function = tables.get(node.kind, OPERATORS)[node.value or node.kind]
-            if isinstance(function, Learnt):
-                state = self._remember(node, lambda: apply(function.learn, args, node.keywords))
-                result = apply(function.use, [state, *args], node.keywords)
-            else:
-                result = apply(function, args, node.keywords)
+            result = apply(function, args, node.keywords)
         return self._wrap(result, any(map(_has_rows, args)))
 
     def _wrap(self, result: Any, from_rows: bool) -> Any:
@@ -139,7 +249,7 @@ class Evaluator:
         # A comparison would turn the NaN of log(-1) into False.
         for side in sides:
             if isinstance(side, pd.Series) and (undefined := side.isna().to_numpy()).any():
-                raise InputError(f"it is undefined in {first_rows(self.frame.index, undefined)}.")
+                raise PositionsError("it is undefined.", NOT_FINITE, undefined)
 
     def _check_levels(self, column: Any, wanted: Any) -> None:
         """Text never equals a number: female == 1 would be false in every row of a Stata label."""
@@ -148,7 +258,11 @@ class Evaluator:
         levels = column.cat.categories if is_categorical(column) else None
         for value in wanted if isinstance(wanted, tuple) else [wanted]:
             if levels is None:
-                if isinstance(value, str) and column.dtype.kind in "biuf":
+                if (
+                    isinstance(value, str)
+                    and column.dtype.kind in "biuf"
+                    and not is_date_text(value)
+                ):
                     raise InputError(f"it compares numbers with the text {value!r}.")
             elif isinstance(value, int | float) and levels.inferred_type == "string":
                 raise InputError(
@@ -185,8 +299,8 @@ def check_row_by_row(call: Callable[[slice], Any], whole: Any, name: str) -> Non
         if not same_values(np.asarray(call(rows)), whole[rows]):
             raise InputError(
                 f"{name} gives a row a value that depends on the other rows, so it would change "
-                "in each fold and on new data. Use center(z), standardize(z), mean(z) or "
-                "lag(z, k) in an expression, or compute the constant or column beforehand."
+                "in each fold and on new data. Use center(z), standardize(z), fillna(z, mean(z)) "
+                "or lag(z, k) in an expression, or compute the constant or column beforehand."
             )
 
 
@@ -200,7 +314,9 @@ def same_values(first: Array, second: Array) -> bool:
 
 
 def _has_rows(value: Any) -> bool:
-    return is_rows(value) or (isinstance(value, tuple) and any(map(is_rows, value)))
+    if isinstance(value, tuple):
+        return any(map(_has_rows, value))
+    return is_rows(value) or isinstance(value, Partial)
 
 
 def _part(value: Any, rows: slice) -> Any:

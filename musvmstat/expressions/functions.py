@@ -13,7 +13,11 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.errors import InputError
-from musvmstat.expressions.columns import is_categorical, listing, not_numbers, plain_values
+from musvmstat.core.limits import MAX_CONSTANT_VALUES
+from musvmstat.expressions.columns import is_categorical, not_numbers, plain_values
+from musvmstat.expressions.cutting import cut_at, cut_open, even_breaks
+from musvmstat.expressions.dates import as_date, comparable, date_part, holds_dates, is_date_text
+from musvmstat.expressions.faults import UNSEEN_LEVEL, PositionsError, listing
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class Learnt:
 
     learn: Callable[..., Any]
     use: Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Statistic(Learnt):
+    """A constant that is learnt from the training rows."""
+
+    use: Callable[..., Any] = lambda value, *args, **options: value
 
 
 def is_rows(value: Any) -> bool:
@@ -49,7 +60,7 @@ def number(value: Any) -> Any:
     return values.astype(float)
 
 
-def _truth(value: Any) -> Any:
+def truth(value: Any) -> Any:
     return number(value) != 0 if getattr(value, "dtype", None) != np.dtype(bool) else single(value)
 
 
@@ -57,7 +68,14 @@ def _numeric(function: Any, count: int) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         if len(args) != count:
             raise InputError(f"it takes {count} argument{'s' * (count > 1)}, not {len(args)}.")
-        return function(*map(number, args))
+        if any(isinstance(arg, tuple) for arg in args) and not any(map(is_rows, args)):
+            return tuple(function(*(np.asarray(arg, float) for arg in args)).tolist())  # 0:4 / 4
+        try:
+            return function(*map(number, args))
+        except TypeError:
+            if any(map(holds_dates, args)):
+                raise InputError("a date is used as a number. Take its .dt.year first.") from None
+            raise
 
     return call
 
@@ -66,6 +84,11 @@ def _like(column: Any, value: Any) -> Any:
     """A constant in the type of the column that it is compared with."""
     if not isinstance(column, pd.Series) or is_rows(value):
         return value
+    if isinstance(value, str) and holds_dates(column):
+        try:
+            return pd.Timestamp(value).tz_localize(None)
+        except ValueError:
+            raise InputError(f"dates are compared with {value!r}, which is no date.") from None
     if isinstance(value, str) and column.dtype.kind in "bf":
         try:
             return float(value)
@@ -79,7 +102,7 @@ def _like(column: Any, value: Any) -> Any:
 
 def _comparison(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def call(left: Any, right: Any) -> Any:
-        sides = [single(left), single(right)]
+        left, right = sides = list(comparable(single(left), single(right)))
         if compare in (operator.eq, operator.ne):
             sides = [_like(right, left), _like(left, right)]
             return compare(*(map(plain_values, sides) if all(map(is_rows, sides)) else sides))
@@ -96,11 +119,13 @@ def _is_in(x: Any, values: Any) -> Any:
     values = values if isinstance(values, tuple | list | dict | np.ndarray) else [values]
     if any(map(is_rows, values)):
         raise InputError("the values to look among must be constants, such as c(1, 2).")
+    if holds_dates(x) or (is_rows(x) and any(map(is_date_text, values))):
+        return reduce(operator.or_, (OPERATORS["=="](x, value) for value in values))
     return x.isin([_like(x, value) for value in values]) if is_rows(x) else x in values
 
 
-def _ifelse(test: Any, yes: Any, no: Any) -> Any:
-    return np.where(_truth(test), plain_values(single(yes)), plain_values(single(no)))
+def choose(test: Any, yes: Any, no: Any) -> Any:
+    return np.where(truth(test), plain_values(single(yes)), plain_values(single(no)))
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -127,8 +152,9 @@ def _as_type(x: Any, dtype: str) -> Any:
 
 def _map(x: pd.Series, table: dict[Any, Any]) -> pd.Series:
     values, table = plain_values(x), {_like(x, key): value for key, value in dict(table).items()}
-    if len(absent := values[~values.isin(list(table))].unique()):
-        raise InputError(f"the table has no entry for {listing(absent)}.")
+    if (absent := ~values.isin(list(table))).any():
+        message = f"the table has no entry for {listing(values[absent].unique())}."
+        raise PositionsError(message, UNSEEN_LEVEL, absent)
     return values.map(table)
 
 
@@ -140,20 +166,33 @@ def _item(container: Any, key: Any) -> Any:
     return container[key]
 
 
-def _cut(x: Any, breaks: Any, labels: Any = None, right: bool = True) -> pd.Series:
-    if np.ndim(breaks) == 0:
-        raise InputError("give the breaks themselves, such as cut(x, c(0, 30, 50, Inf)).")
-    bins = pd.cut(number(x), list(breaks), labels=labels and list(labels), right=right)
-    if bins.isna().any():
-        raise InputError(f"{listing(x[bins.isna()].unique())} lie outside the breaks.")
-    return bins.cat.rename_categories(str)
+def _on_numbers(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, *args, **options: function(number(x), *args, **options)
 
 
-def _statistic(function: Callable[..., Any]) -> Learnt:
-    def learn(x: Any, *args: Any, na_rm: bool = True, **options: Any) -> float:
-        return float(function(np.asarray(number(x) if is_rows(x) else x, float), *args, **options))
+def _sequence(start: Any, end: Any, by: Any = None, length_out: Any = None) -> tuple[Any, ...]:
+    """R's `1:4` and `seq()`."""
+    if not all(isinstance(value, int | float | None) for value in (start, end, by, length_out)):
+        raise InputError("a range needs two numbers, as in 1:4. For a product, write a * b.")
+    if length_out is not None:
+        by = (end - start) / max(1, length_out - 1)
+    by = by or (1 if end >= start else -1)
+    if not 0 <= (steps := (end - start) / by + 1e-10) < MAX_CONSTANT_VALUES:
+        raise InputError(f"a range must have from 1 to {MAX_CONSTANT_VALUES:,} values.")
+    values = [start + i * by for i in range(int(steps) + 1)]
+    return tuple(min(value, end) if by > 0 else max(value, end) for value in values)
 
-    return Learnt(learn, lambda value, *args, **options: value)
+
+def _statistic(function: Callable[..., Any]) -> Statistic:
+    def learn(x: Any, *args: Any, na_rm: bool = True, **options: Any) -> Any:
+        values = np.asarray(number(x) if is_rows(x) else x, float)
+        return _stored(function(values, *args, **options))
+
+    return Statistic(learn)
+
+
+def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), q: Any = None, **options: Any) -> Any:
+    return np.quantile(x, probs if q is None else q, **options)
 
 
 def _spread(function: Callable[..., Any], default: int) -> Learnt:
@@ -166,7 +205,7 @@ def _extreme(name: str, function: Callable[..., Any]) -> Learnt:
             raise InputError(f"{name}() gives one number for all rows; p{name}() gives one a row.")
         return float(function(np.hstack(args)))
 
-    return Learnt(learn, lambda value, *args, **options: value)
+    return Statistic(learn)
 
 
 def _moments(x: Any, center: bool = True, rescale: bool = True, ddof: int = 0) -> tuple[Any, Any]:
@@ -199,11 +238,13 @@ def _text_method(name: str) -> Callable[..., Any]:
 
 
 def _date_part(name: str) -> Callable[..., Any]:
-    return lambda x: getattr(x.dt, name).astype(float)
+    return lambda x: date_part(x, name)
 
 
 def canonical(name: str) -> str:
     module, _, rest = name.partition(".")
+    if module == "pandas":
+        return f"pd.{rest}"
     return f"np.{rest}" if module in ("numpy", "math") and f"np.{rest}" in FUNCTIONS else name
 
 
@@ -217,13 +258,14 @@ OPERATORS: dict[str, Callable[..., Any]] = {
         "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
         "==": operator.eq, "!=": operator.ne,
     }.items()},
-    "&": lambda left, right: np.logical_and(_truth(left), _truth(right)),
-    "|": lambda left, right: np.logical_or(_truth(left), _truth(right)),
-    "!": lambda x: np.logical_not(_truth(x)),
+    "&": lambda left, right: np.logical_and(truth(left), truth(right)),
+    "|": lambda left, right: np.logical_or(truth(left), truth(right)),
+    "!": lambda x: np.logical_not(truth(x)),
     "in": _is_in,
     "not in": lambda x, values: np.logical_not(_is_in(x, values)),
     "negative": _numeric(operator.neg, 1),
-    "ifelse": _ifelse,
+    "ifelse": choose,
+    ":": _sequence,
     "c": lambda *items: items,
     "lookup": lambda *items: dict(zip(items[::2], items[1::2], strict=True)),
     "item": _item,
@@ -238,7 +280,7 @@ _SHARED: dict[str, Any] = {
     "mean": _statistic(np.mean),
     "median": _statistic(np.median),
     "sum": _statistic(np.sum),
-    "quantile": _statistic(np.quantile),
+    "quantile": _statistic(_quantile),
     "min": _extreme("min", np.min),
     "max": _extreme("max", np.max),
     "std": _spread(np.std, 1),
@@ -253,7 +295,7 @@ FUNCTIONS: dict[str, Any] = {
     **{f"np.{name}": function for name, function in (_UFUNCS | _SHARED).items()},
     **{name: _UFUNCS[name] for name in f"{_ELEMENTARY} tanh atan asinh arctan arcsinh".split()},
     **_SHARED,
-    **dict.fromkeys(["ifelse", "where", "np.where"], _ifelse),
+    **dict.fromkeys(["ifelse", "if_else", "where", "np.where"], choose),
     **dict.fromkeys(["as.numeric", "float"], number),
     **dict.fromkeys(["as.integer", "int"], _UFUNCS["trunc"]),
     **dict.fromkeys(["plogis", "expit"], _special("expit")),
@@ -264,7 +306,16 @@ FUNCTIONS: dict[str, Any] = {
     "pmin": lambda *args: reduce(np.minimum, map(number, args)),
     "pmax": lambda *args: reduce(np.maximum, map(number, args)),
     "between": _between,
-    "cut": _cut,
+    "seq": _sequence,
+    "cut": _on_numbers(cut_at),
+    # The binder turns cut() into these two, which no formula can spell.
+    "cut at statistics": _on_numbers(cut_open),
+    "cut evenly": Learnt(
+        lambda x, breaks, *args, **options: even_breaks(number(x), breaks),
+        lambda state, x, breaks, *args, **options: cut_open(number(x), state, *args, **options),
+    ),
+    "as.Date": as_date,
+    **{name: _date_part(name) for name in ("year", "quarter", "month")},
     "qlogis": _special("logit"),
     "pnorm": _special("ndtr"),
     "qnorm": _special("ndtri"),
@@ -277,7 +328,7 @@ FUNCTIONS: dict[str, Any] = {
     "np.percentile": _statistic(np.percentile),
     "np.interp": lambda x, xp, fp: np.interp(number(x), xp, fp),
     "np.select": lambda tests, values, default=0: np.select(
-        list(map(_truth, tests)), list(map(single, values)), single(default)
+        list(map(truth, tests)), list(map(single, values)), single(default)
     ),
 }
 METHODS: dict[str, Any] = {
@@ -292,16 +343,13 @@ METHODS: dict[str, Any] = {
        ("year", "quarter", "month", "day", "dayofweek", "dayofyear", "hour", "days")},
 }  # fmt: skip
 
-_USE_LAG = "Use lag(x, k) or diff(x, k), with time=."
+
+_USE_LAG = "Use lag(x, k), diff(x, k) or rollmean(x, k), with time=."
 NOT_OFFERED = {
     **dict.fromkeys(
         ["shift", "rolling", "expanding", "ewm", "diff", "pct_change", "cumsum", "np.diff"],
         f"it would jump over dropped rows and across folds. {_USE_LAG}",
     ),
-    **dict.fromkeys(
-        ["is.na", "isna", "isnull", "notna", "fillna", "np.isnan"],
-        "rows with a missing value are set aside first. Fill or flag them in the data.",
-    ),
     "offset": 'a rule has no offset term. To shrink toward a logit, use anchor="logit".',
+    "s": "write bs(x, 5) or ns(x, 4) for a smooth term.",
 }
-del FUNCTIONS["np.isnan"]

@@ -17,16 +17,16 @@ from musvmstat.core.limits import MAX_NESTING
 
 _NAME = r"(?:[^\W\d]|[^\x00-\x7f\s])(?:[\w.]|[^\x00-\x7f\s])*"
 _TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    rf"""(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:L\b)?)
     |(?P<name>{_NAME})
     |(?P<quoted>`[^`]*`)
     |(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
-    |(?P<symbol>%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|\S)""",
+    |(?P<symbol>%in%|::|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|\S)""",
     re.VERBOSE | re.DOTALL,
 )
 _SPELLINGS = {"**": "^", "&&": "&", "and": "&", "||": "|", "or": "|", "%in%": "in"}
 # As in R, & and | bind less tightly than comparisons.
-OR, AND, NOT, COMPARISON, SUM, PRODUCT, MODULUS, SIGN = range(1, 9)
+OR, AND, NOT, COMPARISON, SUM, PRODUCT, MODULUS, RANGE = range(1, 9)
 PRECEDENCE = {
     "|": OR,
     "&": AND,
@@ -34,6 +34,7 @@ PRECEDENCE = {
     **dict.fromkeys(["+", "-"], SUM),
     **dict.fromkeys(["*", "/", "//", "%"], PRODUCT),
     **dict.fromkeys(["%%", "%/%"], MODULUS),
+    ":": RANGE,
 }
 _LONGEST_EXACT_INTEGER = 18
 _SHOWN_CHARACTERS = 60
@@ -94,6 +95,7 @@ def parse(text: str) -> Node:
 class Parser:
     def __init__(self, text: str) -> None:
         self.text, self.tokens, self.position, self.depth = text, tokenize(text), 0, -1
+        self.in_key = False  # in a dict's key, a colon is not R's range
 
     def peek(self, ahead: int = 0) -> Token:
         return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
@@ -156,6 +158,8 @@ class Parser:
         text = self.peek().text
         if text == "not" and self.peek(1).text == "in":
             return "not in"
+        if text == ":" and self.in_key:
+            return ""
         return _SPELLINGS.get(text, text)
 
     def _chain(self, lowest: int) -> Node:
@@ -215,6 +219,7 @@ class Parser:
             raise self.unexpected("a name, a number or '('")
         self.position += 1
         if kind == "number":
+            text = text.removesuffix("L")
             whole = text.isdigit() and len(text) <= _LONGEST_EXACT_INTEGER
             return self.node(start, "literal", int(text) if whole else float(text))
         if kind == "string":
@@ -223,6 +228,9 @@ class Parser:
             return self.node(start, "name", text[1:-1])
         if kind == "symbol":
             return self._bracket(start, text)
+        if self.peek().text == "::" and self.peek(1).kind == "name":  # R's splines::bs
+            text = self.peek(1).text
+            self.position += 2
         if not self.accept("("):
             return self.node(start, "name", text)
         call = self._call(start, "call", text)
@@ -233,7 +241,9 @@ class Parser:
     def _bracket(self, start: int, opening: str) -> Node:
         closing, items = {"(": ")", "[": "]", "{": "}"}[opening], []
         while not self.accept(closing):
+            outer, self.in_key = self.in_key, opening == "{"
             items.append(self.expression())
+            self.in_key = outer
             if opening == "{":
                 self.expect(":")
                 items.append(self.expression())

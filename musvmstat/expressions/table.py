@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.errors import InputError
 from musvmstat.expressions.binding import no_such_column
-from musvmstat.expressions.columns import ColumnType, clean, first_rows, is_categorical, raw_column
+from musvmstat.expressions.columns import ColumnType, clean, is_categorical, raw_column
+from musvmstat.expressions.faults import NOT_FINITE, RowsError, first_rows
 
 
 class Table:
@@ -45,10 +45,16 @@ class Table:
         columns = {}
         for name in names:
             values = self.values[name].copy() if everything else self.values[name][rows]
-            if self.types[name].kind == "number" and (infinite := np.isinf(values)).any():
-                raise InputError(
+            kind = self.types[name].kind
+            if kind == "number" and (infinite := np.isinf(values)).any():
+                raise RowsError(
                     f"Column '{name}' is infinite in {first_rows(index, infinite)}. "
-                    "Correct those values, or mark them as missing."
+                    "Correct those values, or mark them as missing.",
+                    NOT_FINITE,
+                    index[infinite],
+                    (name,),
                 )
+            if kind == "bool" and (missing := self.missing[name][rows]).any():
+                values = pd.arrays.BooleanArray(values, missing)
             columns[name] = values
         return pd.DataFrame(columns, index=index, copy=False)

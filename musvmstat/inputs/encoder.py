@@ -17,9 +17,16 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_FACTORS_IN_TERM, MAX_MAGNITUDE, check_design_size
 from musvmstat.core.sample import Sample
-from musvmstat.expressions.columns import first_rows
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.faults import NOT_FINITE, RowsError, first_rows
 from musvmstat.expressions.scope import merge
+from musvmstat.inputs.fills import (
+    Indicator,
+    indicator_name,
+    indicator_values,
+    learn_indicators,
+    with_fill,
+)
 from musvmstat.inputs.levels import (
     as_categorical,
     used_levels,
@@ -27,7 +34,7 @@ from musvmstat.inputs.levels import (
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
-from musvmstat.inputs.variables import Variable, row_values
+from musvmstat.inputs.variables import Variable, known_values
 
 # Adjacent columns: the product of (a variable's position, whether all its levels are kept).
 Block = tuple[tuple[int, bool], ...]
@@ -41,16 +48,23 @@ class Encoder:
     names: tuple[str, ...]
     state: dict[str, Any]  # knots, means and the like, by the text of their call
     widths: tuple[int, ...] = ()  # each variable's number of columns, before any contrast
+    indicators: tuple[Indicator, ...] = ()  # the last features, after the blocks'
 
     @classmethod
     def learn(cls, schema: Schema, rows: Rows) -> "Encoder":
         evaluator = Evaluator(rows.frame, functions=FORMULA_FUNCTIONS)
-        variables, suffixes = [], []
-        for variable in schema.variables:
-            value = row_values(variable.expression, evaluator)
-            variables.append(_relevelled(variable, value))
-            is_matrix = isinstance(value, pd.DataFrame)
-            suffixes.append([f"[{name}]" for name in value.columns] if is_matrix else [""])
+        variables, suffixes, absent, shown = [], [], [], []
+        for i, variable in enumerate(schema.variables):
+            value, known = known_values(variable.expression, evaluator)
+            if known.any():
+                variable = _relevelled(variable, value)
+            if schema.missing == "model":
+                variable = with_fill(variable, value, known, rows.weights, rows.frame.index)
+                if variable.levels and (i,) in schema.terms:
+                    shown.append(_marked_rows(value, known))
+            variables.append(variable)
+            absent.append(~known)
+            suffixes.append(_suffixes(value))
         blocks = list(_blocks(schema, variables))
 
         def width(i: int, full: bool) -> int:
@@ -70,6 +84,8 @@ class Encoder:
             for block in blocks
             for parts in product(*(labels(*part) for part in reversed(block)))
         ]
+        indicators = learn_indicators(rows.frame, list(zip(variables, absent, strict=True)), shown)
+        names += map(indicator_name, indicators)
         return cls(
             schema,
             tuple(variables),
@@ -77,14 +93,16 @@ class Encoder:
             _distinct(names),
             evaluator.state,
             tuple(width(i, True) for i in range(len(variables))),
+            indicators,
         )
 
     @cached_property
     def groups(self) -> Array:
         """For each feature, the number of its term, counted from 0 without gaps."""
         term_of = _blocks(self.schema, list(self.variables))
-        terms = np.array([term_of[block] for block in self._feature_blocks], int)
-        return np.unique(terms, return_inverse=True)[1]
+        terms = [term_of[block] for block in self._feature_blocks]
+        terms += [len(self.schema.terms) + 1 + i for i in range(len(self.indicators))]
+        return np.unique(np.array(terms, int), return_inverse=True)[1]
 
     @cached_property
     def sources(self) -> tuple[tuple[str, ...], ...]:
@@ -92,7 +110,7 @@ class Encoder:
         return tuple(
             merge(self.variables[i].expression.captured for i, _ in block).columns
             for block in self._feature_blocks
-        )
+        ) + tuple(map(self.schema.raw_columns, self.indicators))
 
     @cached_property
     def _feature_blocks(self) -> list[Block]:
@@ -132,8 +150,15 @@ class Encoder:
 
     def _design(self, frame: pd.DataFrame) -> Array:
         evaluator = Evaluator(frame, self.state, learning=False, functions=FORMULA_FUNCTIONS)
-        values = [variable.evaluate(evaluator) for variable in self.variables]
+        widths = self.widths or [1] * len(self.variables)
+        values: list[Array] = [
+            variable.evaluate(evaluator) if width else np.empty(0)
+            for variable, width in zip(self.variables, widths, strict=True)
+        ]
         X = np.empty((len(frame), len(self.names)))
+        count = len(self.names) - len(self.indicators)
+        for column, indicator in enumerate(self.indicators, start=count):
+            X[:, column] = indicator_values(indicator, frame)
         # Blocks of rows keep the products small; narrow ones keep the strided writes in cache.
         for rows in row_blocks(len(X), 32 * X.shape[1] if X.shape[1] < 100 else X.shape[1]):
             start = 0
@@ -148,9 +173,9 @@ class Encoder:
                     columns = reduce(_row_products, parts)
                 X[rows, start : start + columns.shape[1]] = columns
                 start += columns.shape[1]
-            if start != X.shape[1]:
+            if start != count:
                 raise InputError(
-                    f"The formula gave {X.shape[1]:,} features when the fit was made, but gives "
+                    f"The formula gave {count:,} features when the fit was made, but gives "
                     f"{start:,} here. A function in it must always return the same columns."
                 )
         self._check_size(X, frame.index)
@@ -160,10 +185,25 @@ class Encoder:
         if not (X.min(initial=0) > -MAX_MAGNITUDE and X.max(initial=0) < MAX_MAGNITUDE):
             huge = ~(np.abs(X) < MAX_MAGNITUDE)
             column = int(huge.any(axis=0).argmax())
-            raise InputError(
+            raise RowsError(
                 f"{self.names[column]} is beyond {MAX_MAGNITUDE:g} in "
-                f"{first_rows(index, huge[:, column])}. Rescale it, or correct those values."
+                f"{first_rows(index, huge[:, column])}. Rescale it, or correct those values.",
+                NOT_FINITE,
+                index[huge[:, column]],
+                self.sources[column],
             )
+
+
+def _suffixes(value: Any) -> list[str]:
+    """One for each column of a variable. A number that no training row has gets no column."""
+    if value is None:
+        return []
+    return [f"[{name}]" for name in value.columns] if isinstance(value, pd.DataFrame) else [""]
+
+
+def _marked_rows(value: Any, known: Array) -> Array:
+    """The rows where a factor is missing, or else True, as the user's own is.na(z) is."""
+    return value.to_numpy() if known.all() and value.dtype.kind == "b" else ~known
 
 
 def _relevelled(variable: Variable, value: Any) -> Variable:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 
 from musvmstat.core.errors import InputError, warn
-from musvmstat.expressions.binding import Expression, columns_read
+from musvmstat.expressions.binding import Expression
+from musvmstat.expressions.needs import columns_read
 from musvmstat.expressions.syntax import Node
 
-_DIRECTION = {"lead": 1, "lag": -1, "diff": 0}
+_DIRECTION = {"lead": 1, "lag": -1}  # a difference or a window ends at its own period
 
 
 def reach(tree: Node, columns: Collection[str] | None = None) -> float:
@@ -15,7 +16,7 @@ def reach(tree: Node, columns: Collection[str] | None = None) -> float:
         return 0 if columns is None or tree.value in columns else -float("inf")
     latest = max((reach(arg, columns) for arg in tree.args), default=-float("inf"))
     if tree.kind == "shift":
-        return latest + tree.args[2].value * _DIRECTION[tree.args[1].value]
+        return latest + tree.args[2].value * _DIRECTION.get(tree.args[1].value, 0)
     return latest
 
 
@@ -37,7 +38,9 @@ def check_inputs(outcome: Expression, inputs: Iterable[Expression], used: Collec
 def check_payoffs(outcome: Expression, reads: Collection[str], covariates: Collection[str]) -> None:
     """A payoff may use a column of the outcome only if the formula declares it a covariate."""
     leads = [shift.value for shift in outcome.shifts if reach(shift) > 0]
-    differenced = [shift.args[0] for shift in outcome.shifts if shift.args[1].value == "diff"]
+    differenced = [
+        shift.args[0] for shift in outcome.shifts if shift.args[1].value not in _DIRECTION
+    ]
     unknown = leads or [*outcome.reads, *(name for s in differenced for name in columns_read(s))]
     if used := [name for name in unknown if name in reads and name not in covariates]:
         raise InputError(

@@ -5,14 +5,19 @@ anyone can refuse it. So the terms are worked out here, and patsy then codes the
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from musvmstat.core.errors import InputError, warn
 from musvmstat.core.limits import MAX_FEATURES
-from musvmstat.expressions.syntax import PRECEDENCE, Node, Parser, quote
+from musvmstat.expressions.scope import Scope
+from musvmstat.expressions.syntax import COMPARISON, PRECEDENCE, Node, Parser, quote
+from musvmstat.inputs.lag_lists import expand_lags
 
 Term = frozenset[int]  # positions in the list of variables
+_COMPARISONS = {symbol for symbol, level in PRECEDENCE.items() if level == COMPARISON}
+_TESTS = _COMPARISONS | {"&", "&&", "and", "or", "!", "not"}
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,14 @@ class _Terms:
         return self
 
 
-def parse_formula(text: Any, dot: Callable[[str], Sequence[str]]) -> Formula:
-    """`dot` gives the columns that `.` stands for, given the outcome."""
+def parse_formula(
+    text: Any, dot: Callable[[str], Sequence[str]], scope: Scope | None = None
+) -> Formula:
+    """`dot` gives the columns that `.` stands for, given the outcome. `scope` has the p of 1:p."""
     left, _ = _sides(text)
     if left in ("", "."):
         raise InputError(f"The formula {text!r:.80} has no outcome. Write it as in 'y ~ x + z'.")
-    parser = _FormulaParser(text, lambda: dot(left))
+    parser = _FormulaParser(text, lambda: dot(left), scope or Scope())
     parser.expression()
     parser.expect("~")
     right = parser.sum()
@@ -115,19 +122,38 @@ def _interact(left: _Terms, right: _Terms) -> Iterable[Term]:
 
 
 class _FormulaParser(Parser):
-    def __init__(self, text: str, dot: Callable[[], Sequence[str]]) -> None:
+    def __init__(self, text: str, dot: Callable[[], Sequence[str]], scope: Scope) -> None:
         super().__init__(text)
-        self.dot, self.has_dot = dot, False
+        self.dot, self.has_dot, self.scope = dot, False, scope
         self.variables: dict[Node, int] = {}
 
     def close(self, symbol: str) -> None:
         found = self.peek().text
+        if found in ("|", "||"):
+            raise InputError(self._advice_on_bar())
         if found in PRECEDENCE:
             raise InputError(
                 f"'{found}' has no meaning between terms. To compute with it, wrap the "
                 f"expression in I(), as in I(x {found} 2)."
             )
         self.expect(symbol)
+
+    def _advice_on_bar(self) -> str:
+        """For fixest's `y ~ x | g` and lme4's `(1 | g)`."""
+        self.position += 1
+        names, depth = [], 0
+        for token in self.tokens[self.position :]:
+            depth += (token.text == "(") - (token.text == ")")
+            if depth < 0 or token.text in ("|", "~"):
+                break
+            is_call = token.kind == "name" and self.text[token.end :].lstrip().startswith("(")
+            if token.kind in ("name", "quoted") and not is_call:
+                names.append(token.text)
+        terms = " ".join(f"+ factor({name})" for name in names or ["g"])
+        return (
+            f"'|' has no meaning between terms. For an effect of each group, write {terms} in "
+            "its place. For a logical or, compare both sides, as in (x > 0 | z > 0)."
+        )
 
     def sum(self) -> _Terms:
         total, first = _Terms(), True
@@ -208,6 +234,10 @@ class _FormulaParser(Parser):
         return result
 
     def _term(self) -> _Terms:
+        if self.peek().text == "(" and self._brackets_a_test():
+            start, test = self.peek().start, self.atom()
+            written = self.text[start : self.tokens[self.position - 1].end]
+            return self._named(expand_lags(replace(test, text=written), self.scope))
         if self.accept("("):
             with self.nested():
                 inner = self.sum()
@@ -225,7 +255,23 @@ class _FormulaParser(Parser):
                 f"{token.text:.60} is not a term. For a column of that name, write `{name:.60}` in "
                 "backticks; for arithmetic, wrap the expression in I(), as in I(x / 100)."
             )
-        return self._named([self.atom()])
+        return self._named(expand_lags(self.atom(), self.scope))
+
+    def _brackets_a_test(self) -> bool:
+        """Whether the bracket that opens here holds a test, as `(x > 0)` does, and not terms."""
+        depth, outermost, compares = 0, set(), False
+        for token, following in pairwise(self.tokens[self.position :]):
+            depth += (token.text in ("(", "[")) - (token.text in (")", "]"))
+            if depth == 0:
+                break
+            is_among = token.text == "%in%" and (
+                following.text in ("c", "[") or following.kind in ("number", "string")
+            )
+            symbol = "in" if is_among else token.text
+            compares |= symbol in _COMPARISONS or symbol == "is.na"
+            if depth == 1:
+                outermost.add(symbol)
+        return bool(outermost & _TESTS or (compares and outermost & {"|", "||"}))
 
     def _named(self, nodes: Iterable[Node]) -> _Terms:
         positions = (self.variables.setdefault(node, len(self.variables)) for node in nodes)

@@ -1,10 +1,9 @@
-"""Periods, and the lags, differences and leads that are taken along them.
+"""Lags, differences, leads and rolling windows.
 
 They are computed on all input rows, before any is dropped, and by period rather than by position:
 in a panel a unit that skips a period has no lag there, and never gets its neighbour's.
 """
 
-import re
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -13,115 +12,123 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
-from musvmstat.expressions.binding import columns_read
-from musvmstat.expressions.columns import clean, first_rows, listing
+from musvmstat.expressions.binding import WINDOWS
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.faults import first_rows, listing
+from musvmstat.expressions.needs import columns_needed, columns_read
 from musvmstat.expressions.syntax import Node
 from musvmstat.expressions.table import Table
+from musvmstat.inputs.clock import Clock
+from musvmstat.inputs.times import period_ranks
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
-# Text that sorts as time does, if all of it is written alike: 1959Q1, 2020-03, 2020-03-31.
-_YEAR_FIRST = re.compile(r"\d{4}(?:[-/:. ]?[QqMmWwHh]?\d{1,2})+")
-
-
-def period_ranks(column: pd.Series) -> Array:
-    """Each row's place among the distinct times; -1 where it has none."""
-    values, _, kind = clean(column)
-    if kind == "text" or (kind == "category" and not values.ordered):
-        values = values.remove_unused_categories()
-        times = values.categories
-        if times.inferred_type not in ("integer", "floating", "mixed-integer-float", "empty"):
-            _check_sortable(str(column.name), times.astype(str).tolist())
-        values = values.reorder_categories(times.sort_values())
-    return pd.factorize(values, sort=True)[0]
-
-
-def _check_sortable(name: str, times: list[str]) -> None:
-    shapes = {re.sub(r"\d", "0", time) for time in times}
-    if len(shapes) > 1 or not _YEAR_FIRST.fullmatch(times[0].partition(" ")[0].partition("T")[0]):
-        raise InputError(
-            f"time='{name}' holds text whose order in time is unclear: {listing(times)}. Convert "
-            "it with pandas.to_datetime, or to numbers or an ordered Categorical."
-        )
-
-
-def warn_of_gaps(column: pd.Series) -> None:
-    """Evenly spaced times with some left out: a lag would reach across the hole."""
-    values, missing, kind = clean(column)
-    if kind not in ("number", "date") or len(times := np.unique(values[~missing])) < 3:
-        return
-    steps = np.diff(times)
-    if kind == "date":
-        days = steps / np.timedelta64(1, "D")
-        if days.min() < 7:  # weekends, holidays and nights are not holes
-            return
-        steps = days if days.min() < 28 else np.diff(times.astype("datetime64[M]")).astype(float)
-    elif times[0] > 1e4 and (
-        np.isin(times % 100, range(1, 32)).all() or np.isin(times % 10, range(1, 5)).all()
-    ):
-        return  # 202012 is followed by 202101, and 20204 by 20211
-    multiples = steps / max(steps.min(), np.finfo(float).eps)
-    holes = multiples > 1.5
-    if holes.any() and multiples.max() < 1e6 and np.abs(multiples - multiples.round()).max() < 0.05:
-        first = holes.argmax()
-        before, after = (listing([time]) for time in pd.Index(times[first : first + 2]))
-        warn(
-            f"'{column.name}' jumps from {before} to {after}, and a lag takes the previous period "
-            "that the data has. If periods are left out, add a row of missing values for each."
-        )
+_COMBINE = {"rollmean": np.add, "rollsum": np.add, "rollmin": np.minimum, "rollmax": np.maximum}
 
 
 class Timeline:
-    """Where each unit's row for each period is. A single series is one unit."""
+    """Where each series' row for each tick is. A row whose series is -1 has no place."""
 
-    def __init__(self, periods: Array, units: Array | None) -> None:
-        self.periods, self.count = periods, int(periods.max(initial=0)) + 1
-        units = np.zeros(len(periods), int) if units is None else units
-        self.placed = (periods >= 0) & (units >= 0)
-        self.keys = units.astype(np.int64) * self.count + periods
+    def __init__(self, series: Array, ticks: Array) -> None:
+        self.series, self.ticks, self.placed = series, ticks, series >= 0
+        self._ticks = pd.Index(np.unique(ticks))
 
     @cached_property
     def is_shared(self) -> bool:
-        return not pd.Index(self.keys[self.placed]).is_unique
+        return not pd.Index(self._keys(0)[self.placed]).is_unique
 
     def find(self, steps: int, among: Array) -> Array:
-        """For each row, the position in `among` of its unit's row `steps` earlier, or -1."""
-        keys, first = np.unique(self.keys[among], return_index=True)
-        found = np.append(first, -1)[pd.Index(keys).get_indexer(self.keys - steps)]
-        target = self.periods - steps
-        return np.where(self.placed & (target >= 0) & (target < self.count), found, -1)
+        """For each row, the position in `among` of its series' row `steps` earlier, or -1."""
+        keys, first = np.unique(self._keys(0)[among], return_index=True)
+        return np.append(first, -1)[pd.Index(keys).get_indexer(self._keys(steps))]
+
+    def _keys(self, steps: int) -> Array:
+        ranks = self._ticks.get_indexer(self.ticks - steps)
+        keys = self.series.astype(np.int64) * len(self._ticks) + ranks
+        return np.where(self.placed & (ranks >= 0), keys, -1)
+
+
+def warn_of_gaps(column: pd.Series, clock: Clock, timeline: Timeline, training: bool) -> None:
+    """Say so if training has periods with no row, or if no new row follows another."""
+    ranks = period_ranks(column)
+    if ranks.max(initial=0) < 2:
+        return
+    follows = timeline.find(1, timeline.placed) >= 0
+    if not training:
+        has_history = np.unique(timeline.series).size < len(ranks) - 1
+        if has_history and not follows.any():
+            warn(
+                f"No row of the new data comes one period after another in '{column.name}', as "
+                "the fit's rows did, so its lags are missing. Is it of another frequency?"
+            )
+        return
+    # Staggered units start in different periods, and those are no gaps.
+    is_late = timeline.placed & (ranks > 0)
+    if clock.step:
+        is_late &= timeline.ticks > timeline.ticks[timeline.placed].min()
+    elif not clock.periods and len(np.unique(timeline.series)) > 1 and timeline.is_shared:
+        return
+    if len(after_gap := np.setdiff1d(ranks[is_late], ranks[follows])):
+        before, after = (listing(column[ranks == r][:1]) for r in after_gap[0] - np.array([1, 0]))
+        warn(
+            f"'{column.name}' jumps from {before} to {after}, so a lag that reaches into the gap "
+            "is missing. If that is one period, number the periods 1, 2, ... and use that as time."
+        )
 
 
 def add_shifts(table: Table, shifts: Iterable[Node], timeline: Timeline, audit: bool) -> None:
     """Give `table` a column for each of them, under its canonical name."""
     for shift in shifts:
         if shift.value not in table.values:
-            table.add(shift.value, _shifted(table, shift, timeline, audit))
+            shifted = _shifted(table, shift, timeline, audit)
+            table.add(shift.value, shifted.set_axis(table.data.index))
 
 
 def _shifted(table: Table, shift: Node, timeline: Timeline, audit: bool) -> pd.Series:
-    series, function, steps = shift.args[0], shift.args[1].value, shift.args[2].value
-    reads = columns_read(series)
-    known = table.complete(reads) & timeline.placed
+    function, steps = shift.args[1].value, shift.args[2].value
+    values, known = _series(table, shift, timeline, audit)
     if not known.any():
         return pd.Series(np.full(len(known), np.nan))
-    frame = table.frame(reads, known)
-    evaluator = Evaluator(frame, learning=False, audit=audit, functions=FORMULA_FUNCTIONS)
-    values = pd.Series(evaluator.numbers(series)) if function == "diff" else evaluator.value(series)
-    if not isinstance(values, pd.Series):
-        raise InputError(f"{shift.text}: {function}() takes one column, so apply it innermost.")
-    if values.dtype.kind == "f":
-        evaluator.check_finite(series.text, values.to_numpy())
     own = timeline.find(0, known)
     if timeline.is_shared and (differs := values.array != values.array[own[known]]).any():
         raise InputError(
-            f"{shift.text} is ambiguous: rows share a period but differ in {series.label}, as in "
-            f"{first_rows(frame.index, np.asarray(differs))}. For a panel, name the unit's column "
-            "in cluster=, and keep one row for each unit and period."
+            f"{shift.text} is ambiguous: rows share a period but differ in {shift.args[0].label}, "
+            f"as in {first_rows(table.data.index[known], np.asarray(differs))}. For a panel, name "
+            "the unit's column in unit=, and keep one row for each unit and period."
         )
     array = values.astype("boolean").array if values.dtype.kind == "b" else values.array
-    source = timeline.find(-steps if function == "lead" else steps, known)
-    shifted = pd.Series(array.take(source, allow_fill=True))
-    if function != "diff":
-        return shifted
-    return pd.Series(array.take(np.where(known, own, -1), allow_fill=True)) - shifted
+
+    def earlier(steps: int) -> pd.Series:
+        source = timeline.find(steps, known) if steps else np.where(known, own, -1)
+        return pd.Series(array.take(source, allow_fill=True))
+
+    if function in WINDOWS:
+        total = earlier(0)
+        for back in range(1, min(steps, len(known) + 1)):
+            total = _COMBINE[function](total, earlier(back))
+        return total / steps if function == "rollmean" else total
+    if function == "diff":
+        return earlier(0) - earlier(steps)
+    return earlier(-steps if function == "lead" else steps)
+
+
+def _series(table: Table, shift: Node, timeline: Timeline, audit: bool) -> tuple[pd.Series, Array]:
+    """What is shifted, on the rows that have it and a place in time, and which rows those are."""
+    series, function = shift.args[0], shift.args[1].value
+    reads = columns_read(series)
+    table.complete(reads)
+    rows = table.complete(columns_needed(series)) & timeline.placed
+    if not rows.any():
+        return pd.Series(), rows
+    frame = table.frame(reads, rows)
+    evaluator = Evaluator(frame, learning=False, audit=audit, functions=FORMULA_FUNCTIONS)
+    values, known = evaluator.where_known(series)
+    rows[rows] = known
+    if not known.any():
+        return pd.Series(), rows
+    if function not in ("lag", "lead"):
+        values = pd.Series(evaluator.on(known).as_numbers(series, values))
+    if not isinstance(values, pd.Series):
+        raise InputError(f"{shift.text}: {function}() takes one column, so apply it innermost.")
+    if values.dtype.kind == "f":
+        evaluator.on(known).check_finite(series.text, values.to_numpy(), series)
+    return values, rows

@@ -7,14 +7,18 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.errors import InputError, warn
-from musvmstat.expressions.columns import (
-    alphabetical,
-    is_categorical,
-    listing,
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.binding import Expression
+from musvmstat.expressions.columns import alphabetical, is_categorical
+from musvmstat.expressions.faults import (
+    NOT_FINITE,
+    RowsError,
+    first_rows,
     plain_level,
     unseen_levels,
 )
+
+MISSING_LEVEL = "(missing)"
 
 
 def as_categorical(values: pd.Series) -> pd.Categorical:
@@ -45,26 +49,39 @@ def find_level(wanted: Any, levels: Sequence[Any], default: Any = None) -> Any:
     return next(iter(same or [level for level in levels if str(level) == str(wanted)]), default)
 
 
-def level_codes(values: pd.Series, levels: Sequence[Any], name: str) -> Array:
-    """Each value's position in `levels`."""
+def level_codes(
+    values: pd.Series, levels: Sequence[Any], source: Expression, index: pd.Index
+) -> Array:
+    """Each value's position in `levels`. `index` labels the rows, for an error."""
     codes, unseen = _match(values, levels)
+    if (undefined := codes < 0).any():
+        message = f"{source.label} is undefined in {first_rows(index, undefined)}."
+        raise RowsError(message, NOT_FINITE, index[undefined], source.reads)
     if unseen:
-        raise unseen_levels(name, unseen, levels)
+        rows = index[codes == len(levels)]
+        raise unseen_levels(source.label, unseen, levels, rows, source.reads)
     return codes
 
 
+def region_levels(values: pd.Series) -> tuple[Any, ...]:
+    """The levels of the column that names regions. Rows that lack it form a region too."""
+    levels = used_levels(as_categorical(values.dropna()))
+    return tuple(dict.fromkeys([*levels, MISSING_LEVEL]) if values.isna().any() else levels)
+
+
 def region_codes(values: pd.Series, levels: Sequence[Any]) -> Array:
-    """The same, but regions cover every new point: an unseen level gets `len(levels)`."""
-    codes, unseen = _match(values, levels)
-    if unseen:
-        warn(
-            f"'{values.name}' has levels that the fit has no region for: {listing(unseen)}. "
-            "Those rows get the fallback rule."
-        )
+    """Regions cover every new point: an unseen level gets `len(levels)`."""
+    codes, _ = _match(values, levels)
+    codes[codes < 0] = levels.index(MISSING_LEVEL) if MISSING_LEVEL in levels else len(levels)
     return codes
 
 
 def _match(values: pd.Series, levels: Sequence[Any]) -> tuple[Array, list[Any]]:
-    factor, position = as_categorical(values), {level: i for i, level in enumerate(levels)}
-    codes = np.array([position.get(level, len(levels)) for level in factor.categories], int)
-    return codes[factor.codes], [level for level in used_levels(factor) if level not in position]
+    """Codes, with -1 for a missing value and `len(levels)` for an unseen one, and those unseen."""
+    if is_categorical(values):
+        codes, found = values.values.codes, values.dtype.categories
+    else:
+        codes, found = pd.factorize(values.to_numpy())
+    position, found = {level: i for i, level in enumerate(levels)}, list(map(plain_level, found))
+    matched = np.array([*(position.get(level, len(levels)) for level in found), -1])[codes]
+    return matched, [found[code] for code in np.unique(codes[matched == len(levels)])]

@@ -8,8 +8,8 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.expressions.binding import Expression
-from musvmstat.expressions.columns import listing
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.faults import listing
 from musvmstat.inputs.levels import (
     as_categorical,
     find_level,
@@ -52,7 +52,9 @@ def code_outcome(outcome: Expression, evaluator: Evaluator, levels: tuple[Any, .
     if not levels:
         _values(outcome, evaluator)
         return np.array(evaluator.numbers(outcome.tree))
-    return 2.0 * level_codes(_values(outcome, evaluator), levels, outcome.label) - 1
+    return (
+        2.0 * level_codes(_values(outcome, evaluator), levels, outcome, evaluator.frame.index) - 1
+    )
 
 
 def _values(outcome: Expression, evaluator: Evaluator) -> pd.Series:
@@ -60,5 +62,5 @@ def _values(outcome: Expression, evaluator: Evaluator) -> pd.Series:
     if not isinstance(values, pd.Series):
         raise InputError(f"The outcome {outcome.label} must be one column, not {values.shape[1]}.")
     if values.dtype.kind == "f":
-        evaluator.check_finite(outcome.label, values.to_numpy())
+        evaluator.check_finite(outcome.label, values.to_numpy(), outcome.tree)
     return values

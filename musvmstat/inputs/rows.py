@@ -21,6 +21,8 @@ class Rows:
     periods: Array | None = None
     cells: Array | None = None
     second_clusters: Array | None = None
+    # Of the training rows left out only for a missing covariate: their number and their mean y.
+    dropped: tuple[int, float] | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -28,7 +30,10 @@ class Rows:
     def take(self, positions: Array | slice) -> "Rows":
         """Some of the complete rows, as if they had been the whole input."""
         frame = self.frame.iloc[positions]
-        optional = (self.payoffs, self.clusters, self.periods, self.cells, self.second_clusters)
+
+        def part(values: Array | None) -> Array | None:
+            return None if values is None else values[positions]
+
         return Rows(
             frame,
             frame.index,
@@ -36,5 +41,9 @@ class Rows:
             {},
             self.y[positions],
             self.weights[positions],
-            *(None if values is None else values[positions] for values in optional),
+            part(self.payoffs),
+            part(self.clusters),
+            part(self.periods),
+            part(self.cells),
+            part(self.second_clusters),
         )

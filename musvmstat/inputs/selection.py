@@ -1,6 +1,6 @@
-"""Picking the complete rows: one mask, from every raw column used, after lags are taken."""
+"""Picking the complete rows: one mask, from every raw column needed, after lags are taken."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,24 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_MAGNITUDE
 from musvmstat.expressions.binding import Expression, no_such_column
-from musvmstat.expressions.columns import ColumnType, clean, first_rows, not_numbers, raw_column
+from musvmstat.expressions.columns import ColumnType, clean, not_numbers, raw_column
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.faults import first_rows
 from musvmstat.expressions.syntax import Node
 from musvmstat.expressions.table import Table
+from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.frames import per_row
-from musvmstat.inputs.lags import Timeline, add_shifts, period_ranks, warn_of_gaps
+from musvmstat.inputs.lags import Timeline, add_shifts, warn_of_gaps
+from musvmstat.inputs.times import period_ranks
+from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
 
 @dataclass(frozen=True)
 class Request:
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # what the frame is to hold
+    needed: tuple[str, ...] = ()  # those that a row must have
+    lenient: tuple[Expression, ...] = ()  # a row must also have a value for each of these
+    state: dict[str, Any] = field(default_factory=dict)  # what they learnt in training
     shifts: tuple[Node, ...] = ()
     weights: Any = None  # an Expression or an array
     cluster: Any = None  # a column's name or an array
@@ -28,6 +35,8 @@ class Request:
     time: str | None = None
     order: str | None = None  # the column along which lags are taken
     unit: str | None = None  # and the one within which they stay
+    clock: Clock | None = None
+    excluded: Array | None = None  # rows to leave out, though they still serve as history
     training: bool = False
 
 
@@ -49,42 +58,52 @@ class Selection:
             weights = np.array(evaluator.numbers(self.weighting.tree))
         else:
             evaluator.check_finite("weights", weights := self.weighting)
-        for fault, rows in (("negative", weights < 0), ("too large", weights >= MAX_MAGNITUDE)):
-            if rows.any():
-                raise InputError(
-                    f"The weights are {fault} in {first_rows(self.frame.index, rows)}. "
-                    f"A sampling weight must be zero or more, and below {MAX_MAGNITUDE:g}."
-                )
-        if not weights.any():
-            raise InputError("The weights are zero in every complete row; some must be positive.")
-        return weights
+        return checked_weights(weights, self.frame.index)
+
+
+def checked_weights(weights: Array, index: pd.Index) -> Array:
+    for fault, rows in (("negative", weights < 0), ("too large", weights >= MAX_MAGNITUDE)):
+        if rows.any():
+            raise InputError(
+                f"The weights are {fault} in {first_rows(index, rows)}. "
+                f"A sampling weight must be zero or more, and below {MAX_MAGNITUDE:g}."
+            )
+    if not (weights > 0).any():
+        raise InputError("The weights are zero in every complete row; some must be positive.")
+    return weights
 
 
 def select(table: Table, request: Request) -> Selection:
     data, weighting = table.data, request.weights
     clusterings = (request.cluster, request.second_cluster)
-    names, shifts = list(request.columns), list(request.shifts)
+    names, needed, lenient = [*request.columns], {*request.needed}, [*request.lenient]
+    shifts = [*request.shifts]
     if isinstance(weighting, Expression):
-        names, shifts = [*names, *weighting.reads], [*shifts, *weighting.shifts]
+        names += weighting.reads
+        needed.update(weighting.needs)
+        shifts += weighting.shifts
+        if weighting.is_lenient:
+            lenient.append(weighting)
     # New data may bring its lags as columns, which is how one row can be decided.
     if any(s.value in names and (request.training or s.value not in data.columns) for s in shifts):
         add_shifts(table, shifts, _timeline(data, request, shifts[0]), request.training)
-    names += [name for name in (*clusterings, request.time) if isinstance(name, str)]
-    names = list(dict.fromkeys(names))
+    placing = [name for name in (*clusterings, request.time) if isinstance(name, str)]
+    names = list(dict.fromkeys(names + placing))
     table.complete(names)
-    missing = {name: table.missing[name] for name in names}
+    missing = {name: table.missing[name] for name in names if name in needed or name in placing}
     clusters, second_clusters = (_cluster_codes(given, data, missing) for given in clusterings)
-    periods = None
-    if request.time is not None:
-        periods = period_ranks(raw_column(data, request.time))
+    periods = None if request.time is None else period_ranks(raw_column(data, request.time))
     if weighting is None:
         weighting = np.ones(len(data))
     elif not isinstance(weighting, Expression):
-        weighting, missing["(weights)"] = _numbers(per_row(weighting, data, "weights"))
-    complete = np.ones(len(data), bool)
+        weighting, missing["(weights)"] = given_numbers(weighting, data, "weights")
+    complete = np.ones(len(data), bool) if request.excluded is None else ~request.excluded
     for absent in missing.values():
         complete &= ~absent
-    counts = {name: int(absent.sum()) for name, absent in missing.items() if absent.any()}
+    lacking = {e.label: _lacking(e, table, complete, request.state) for e in lenient}
+    for absent in lacking.values():
+        complete &= ~absent
+    counts = {name: int(rows.sum()) for name, rows in (missing | lacking).items() if rows.any()}
     if request.training and not complete.any():
         raise _no_rows(len(data), counts)
     return Selection(
@@ -97,6 +116,16 @@ def select(table: Table, request: Request) -> Selection:
         None if periods is None else periods[complete],
         None if second_clusters is None else _codes(second_clusters[complete]),
     )
+
+
+def _lacking(expression: Expression, table: Table, among: Array, state: dict[str, Any]) -> Array:
+    """Which of these rows the expression has no value for."""
+    lacking = np.zeros(len(among), bool)
+    if among.any():
+        frame = table.frame(expression.reads, among)
+        evaluator = Evaluator(frame, state, functions=FORMULA_FUNCTIONS)
+        lacking[among] = ~evaluator.where_known(expression.tree)[1]
+    return lacking
 
 
 def _cluster_codes(cluster: Any, data: pd.DataFrame, missing: dict[str, Array]) -> Array | None:
@@ -117,21 +146,25 @@ def is_panel(data: pd.DataFrame, time: str, cluster: Any) -> bool:
     is_named, periods = isinstance(cluster, str), period_ranks(raw_column(data, time))
     units = _codes(raw_column(data, cluster) if is_named else per_row(cluster, data, "cluster"))
     placed = (periods >= 0) & (units >= 0)
-    if Timeline(periods, None).is_shared:
+    if not pd.Index(periods[periods >= 0]).is_unique:
         if is_named:
             return True
         raise InputError(
-            "To take lags within a panel's units, cluster must be the name of a column, which "
+            "To take lags within a panel's units, unit= must be the name of a column, which "
             "new data can have too."
         )
     in_order = units[placed][np.argsort(periods[placed])]
     if np.count_nonzero(np.diff(in_order)) >= max(1, len(np.unique(in_order))):
         raise InputError(
             f"The clusters overlap in time but share no value of '{time}', so it is unclear what "
-            "a lag's previous period is. Give time= a coarser column that the units share, such "
-            "as the month, or compute the lag as a column."
+            "a lag's previous period is. If they are a panel's units, name them in unit=. Or give "
+            "time= a coarser column that they share, such as the month."
         )
     return False
+
+
+def learn_clock(data: pd.DataFrame, time: str, unit: str | None) -> Clock:
+    return Clock.learn(raw_column(data, time), _units(data, unit))
 
 
 def _timeline(data: pd.DataFrame, request: Request, first: Node) -> Timeline:
@@ -141,9 +174,14 @@ def _timeline(data: pd.DataFrame, request: Request, first: Node) -> Timeline:
         if name not in data.columns:
             raise no_such_column(name, data.columns.tolist(), f", which {first.text} needs")
     time = raw_column(data, request.order)
-    warn_of_gaps(time)
-    units = None if request.unit is None else _codes(raw_column(data, request.unit))
-    return Timeline(period_ranks(time), units)
+    clock = request.clock or learn_clock(data, request.order, request.unit)
+    timeline = Timeline(*clock.place(time, _units(data, request.unit)))
+    warn_of_gaps(time, clock, timeline, request.training)
+    return timeline
+
+
+def _units(data: pd.DataFrame, unit: str | None) -> Array:
+    return np.zeros(len(data), int) if unit is None else _codes(raw_column(data, unit))
 
 
 def _codes(labels: Any) -> Array:
@@ -154,12 +192,13 @@ def _codes(labels: Any) -> Array:
         raise InputError(f"cluster must hold one label for each row: {error}.") from error
 
 
-def _numbers(weights: pd.Series) -> tuple[Array, Array]:
-    weights = weights.rename("weights")
+def given_numbers(given: Any, data: pd.DataFrame, argument: str) -> tuple[Array, Array]:
+    """An argument with a number for each row, and the rows that lack one."""
+    values = per_row(given, data, argument).rename(argument)
     try:
-        return clean(weights, ColumnType("number"))[:2]
+        return clean(values, ColumnType("number"))[:2]
     except InputError:
-        raise InputError(f"Cannot use the weights: {not_numbers(weights.rename(None))}") from None
+        raise InputError(f"Cannot use the {argument}: {not_numbers(values.rename(None))}") from None
 
 
 def _no_rows(count: int, missing: dict[str, int]) -> InputError:
@@ -169,5 +208,5 @@ def _no_rows(count: int, missing: dict[str, int]) -> InputError:
     return InputError(
         f"None of the {count:,} rows is complete. Values are missing in "
         f"{', '.join(f'{name} ({absent:,})' for name, absent in worst)}. "
-        "Leave those columns out, or fill them in."
+        'Leave those columns out, or keep rows that lack a covariate with missing="model".'
     )

@@ -7,7 +7,13 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_MAGNITUDE
 from musvmstat.core.sample import dominant_action, losses
-from musvmstat.expressions.columns import first_rows, listing
+from musvmstat.expressions.faults import (
+    NOT_FINITE,
+    PAYOFFS_REVERSED,
+    RowsError,
+    first_rows,
+    listing,
+)
 
 _SIGNS = (
     "In Utility() a cost is a negative payoff; Utility.from_losses() takes costs as positive "
@@ -18,16 +24,20 @@ _SIGNS = (
 def check_signs(payoffs: Array, index: pd.Index, counted: Array) -> None:
     if not np.abs(payoffs).max(initial=0) < MAX_MAGNITUDE:
         huge = np.abs(payoffs).max(axis=1) >= MAX_MAGNITUDE
-        raise InputError(
+        raise RowsError(
             f"A payoff is beyond {MAX_MAGNITUDE:g} in {first_rows(index, huge)}, too large to "
-            "compute with. Rescale the payoffs, or correct those rows."
+            "compute with. Rescale the payoffs, or correct those rows.",
+            NOT_FINITE,
+            index[huge],
         )
     psi_positive, psi_negative = losses(payoffs)
     if (backward := (psi_positive < 0) & (psi_negative < 0) & counted).any():
-        raise InputError(
+        raise RowsError(
             "The wrong action pays more than the right one under both outcomes in "
             f"{first_rows(index, backward)}, so the signs are probably mixed up. "
-            f"{_table(payoffs, index, int(backward.argmax()))}{_SIGNS}"
+            f"{_table(payoffs, index, int(backward.argmax()))}{_SIGNS}",
+            PAYOFFS_REVERSED,
+            index[backward],
         )
 
 

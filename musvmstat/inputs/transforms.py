@@ -15,7 +15,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_BASIS_DEGREE, check_design_size
 from musvmstat.expressions.binding import CONTRASTS
-from musvmstat.expressions.columns import listing, unseen_levels
+from musvmstat.expressions.faults import NOT_FINITE, UNSEEN_LEVEL, PositionsError, listing
 from musvmstat.expressions.functions import FUNCTIONS, Learnt, number
 from musvmstat.inputs.levels import (
     as_categorical,
@@ -28,16 +28,45 @@ class _Treatment:
     reference: Any = None
 
 
-def _factor(x: Any, contrast: Any = "Treatment", levels: Any = None) -> pd.Series:
+def _levels_of(x: Any) -> pd.Categorical:
     if not isinstance(x, pd.Series):
         raise InputError("a factor must be made from one column.")
-    values = as_categorical(x)
+    if x.dtype.kind == "f":
+        _column(x)
+    return as_categorical(x)
+
+
+def _r_factor(x: Any, levels: Any = None, labels: Any = None) -> pd.Series:
+    result = _factor(x, levels=levels)
+    if labels is None:
+        return result
+    if levels is None or len(levels) != len(labels):
+        raise InputError("labels= needs levels=, with one level for each label.")
+    return result.cat.rename_categories(list(labels))
+
+
+def _interaction(*columns: Any, sep: str = ".", drop: bool = True) -> pd.Series:
+    """One factor, whose levels are the combinations that occur. The first varies fastest."""
+    factors = list(map(_levels_of, columns))
+    combinations = np.column_stack([factor.codes for factor in reversed(factors)])
+    found, codes = np.unique(combinations, axis=0, return_inverse=True)
+    names = [
+        sep.join(str(f.categories[code]) for f, code in zip(factors, row[::-1], strict=True))
+        for row in found
+    ]
+    merged, levels = pd.factorize(np.array(names, object))
+    return pd.Series(pd.Categorical.from_codes(merged[codes.ravel()], levels))
+
+
+def _factor(x: Any, contrast: Any = "Treatment", levels: Any = None) -> pd.Series:
+    values = _levels_of(x)
     if levels is not None:
         known = values.categories.tolist()
         order = [find_level(level, known, level) for level in levels]
         values = values.remove_unused_categories()
         if unseen := [level for level in values.categories if level not in order]:
-            raise unseen_levels(str(x.name), unseen, order)
+            message = f"the fit has not seen {listing(unseen)}. It knows {listing(order)}."
+            raise PositionsError(message, UNSEEN_LEVEL, values.isin(unseen))
         values = values.set_categories(order)
     if isinstance(contrast, _Treatment):
         contrast, reference = "Treatment", contrast.reference
@@ -62,8 +91,8 @@ def _column(x: Any) -> Array:
     values = np.asarray(number(x))
     if values.ndim != 1 or values.dtype.kind != "f":
         raise InputError("its first argument must be one column of numbers.")
-    if not np.isfinite(values).all():
-        raise InputError("its first argument is infinite or undefined in some rows.")
+    if not (finite := np.isfinite(values)).all():
+        raise PositionsError("its first argument is infinite or undefined.", NOT_FINITE, ~finite)
     return values
 
 
@@ -206,7 +235,8 @@ FORMULA_FUNCTIONS: dict[str, Any] = {
     **{name: lambda name=name: name for name in CONTRASTS},
     "Treatment": _Treatment,
     "C": _factor,
-    **dict.fromkeys(["factor", "as.factor"], lambda x, levels=None: _factor(x, levels=levels)),
+    **dict.fromkeys(["factor", "as.factor"], _r_factor),
+    "interaction": _interaction,
     "relevel": lambda x, ref: _factor(x, _Treatment(ref)),
     "poly": Learnt(_learn_poly, _poly),
     "bs": Learnt(_learn_bs, _bs),

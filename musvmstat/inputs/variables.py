@@ -9,8 +9,9 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import CONTRASTS, Expression
-from musvmstat.expressions.columns import ColumnType, listing, numeric_share, odd_texts
+from musvmstat.expressions.columns import ColumnType, numeric_share, odd_texts
 from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.faults import listing
 from musvmstat.expressions.functions import is_rows
 from musvmstat.expressions.scope import not_a_column
 from musvmstat.inputs.levels import (
@@ -30,6 +31,7 @@ class Variable:
     expression: Expression
     levels: tuple[Any, ...] = ()  # none for numbers
     contrast: str = "Treatment"
+    fill: tuple[Any, ...] = ()  # for a row that lacks it: a level, or a number for each column
 
     @classmethod
     def learn(
@@ -39,7 +41,10 @@ class Variable:
         counted: Array,
         types: dict[str, ColumnType],
     ) -> "Variable":
-        value, label = row_values(expression, evaluator), expression.label
+        value, known = known_values(expression, evaluator)
+        label, counted = expression.label, counted[known]
+        if not known.any():
+            raise InputError(f"'{label}' is missing in every row used. Leave it out.")
         if isinstance(value, pd.DataFrame) or value.dtype.kind in "iuf":
             return cls(expression)
         if value.dtype.kind == "b":
@@ -56,13 +61,21 @@ class Variable:
         levels = list(dict.fromkeys([*used_levels(values[counted]), *used_levels(values)]))
         if expression.tree.kind == "column":
             _check_is_factor(expression, value, len(levels), types[label].kind == "text")
-        if len(levels) == 1:
+        if len(levels) == 1 and known.all():
             warn(f"'{label}' is {levels[0]!r} in every row used, so nothing is learnt from it.")
         if (reference := value.attrs.get("reference")) is not None:
             if (first := find_level(reference, levels)) is None:
                 raise InputError(f"{label}: {reference!r} is not among {listing(levels)}.")
             levels.sort(key=lambda level: level != first)
         return cls(expression, tuple(levels), value.attrs.get("contrast", "Treatment"))
+
+    @property
+    def is_plain_factor(self) -> bool:
+        """Whether its levels are a column's own values, so that an unseen value is an error."""
+        tree = self.expression.tree
+        if tree.kind == "call" and tree.value in ("C", "factor", "as.factor", "relevel"):
+            tree = tree.args[0]
+        return bool(self.levels) and tree.kind in ("column", "shift")
 
     def check_safe(self) -> None:
         self.expression.check(FORMULA_FUNCTIONS)
@@ -71,19 +84,42 @@ class Variable:
 
     def evaluate(self, evaluator: Evaluator) -> Array:
         """A factor's codes, or a matrix of numbers."""
-        value, label = row_values(self.expression, evaluator), self.expression.label
+        if not self.fill:
+            return self._coded(row_values(self.expression, evaluator), evaluator)
+        value, known = known_values(self.expression, evaluator)
+        if known.all():
+            return self._coded(value, evaluator)
         if self.levels:
-            return level_codes(value, self.levels, label)
+            filled = np.full(len(known), self.levels.index(self.fill[0]))
+        else:
+            filled = np.tile(np.array(self.fill, float), (len(known), 1))
+        if known.any():
+            filled[known] = self._coded(value, evaluator.on(known))
+        return filled
+
+    def _coded(self, value: Any, evaluator: Evaluator) -> Array:
+        label = self.expression.label
+        if self.levels:
+            return level_codes(value, self.levels, self.expression, evaluator.frame.index)
         try:
             numbers = value.to_numpy(float).reshape(len(value), -1)
         except (TypeError, ValueError) as error:
             raise InputError(f"{label} must give numbers: {error}.") from error
-        evaluator.check_finite(label, numbers)
+        evaluator.check_finite(label, numbers, self.expression.tree)
         return numbers
 
 
 def row_values(expression: Expression, evaluator: Evaluator) -> pd.Series | pd.DataFrame:
-    value = evaluator.value(expression.tree)
+    return _as_rows(expression, evaluator.value(expression.tree))
+
+
+def known_values(expression: Expression, evaluator: Evaluator) -> tuple[Any, Array]:
+    """Its value on the rows that have one, and which rows those are."""
+    value, known = evaluator.where_known(expression.tree)
+    return _as_rows(expression, value) if known.any() else None, known
+
+
+def _as_rows(expression: Expression, value: Any) -> pd.Series | pd.DataFrame:
     if is_rows(value):
         return value
     if isinstance(value, np.ndarray | tuple | dict) and not expression.reads:

@@ -7,10 +7,11 @@ stays; a new field needs a default, which older files then get. See docs/saved-f
 from musvmstat.core import bases, blend, kernels, partitions, rules, scaling, targets
 from musvmstat.estimators import anchored, likelihood, machine, max_utility
 from musvmstat.expressions import binding, columns, scope
-from musvmstat.inputs import encoder, rows, schema, variables
+from musvmstat.expressions.payoffs import Payoffs
+from musvmstat.inputs import clock, encoder, novelty, rows, schema, variables
 from musvmstat.learners import discrepancy, localized, protocol, regions, splits, tuned
 from musvmstat.training import model, study
-from musvmstat.utility import Payoffs, Utility
+from musvmstat.utility import Utility
 
 CLASSES: dict[str, type] = {
     # The whole
@@ -23,6 +24,8 @@ CLASSES: dict[str, type] = {
     "Schema": schema.Schema,
     "Variable": variables.Variable,
     "Encoder": encoder.Encoder,
+    "Clock": clock.Clock,
+    "Range": novelty.Range,
     "Rows": rows.Rows,
     "Expression": binding.Expression,
     "Captured": scope.Captured,

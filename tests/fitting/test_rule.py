@@ -142,6 +142,7 @@ def test_params_reproduce_the_score_in_the_datas_units(formula, anchor):
     assert ("Intercept" in fit.params) == (formula == FORMULA)
 
 
+@pytest.mark.filterwarnings("ignore:The payoffs all but determine")
 def test_a_cutoff_that_points_the_wrong_way_gets_no_weight():
     data = DATA.assign(c=np.where(DATA["y"] > 0, 0.6, 0.4))
     fit = musvm(FORMULA, data, STAKES, mu=0.01)

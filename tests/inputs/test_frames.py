@@ -123,7 +123,7 @@ def test_one_new_row_is_enough(term):
 
 
 def test_an_unseen_level_is_an_error():
-    with pytest.raises(InputError, match=r"'g' has levels .* not seen: 'new'. It knows 'a', 'b'"):
+    with pytest.raises(InputError, match=r"'g' has .* not seen: 'new', in row 1. It knows 'a'"):
         fit("y ~ x + g", people()).predict({"x": [0, 0], "g": ["a", "new"]})
 
 
@@ -134,7 +134,7 @@ def test_text_in_a_numeric_column_of_new_data_is_an_error():
 
 def test_an_unseen_region_gets_a_decision_and_a_warning():
     fitted = fit("y ~ x", people(), regions=Regions(by="g"))
-    with pytest.warns(MusvmWarning, match="no region for: 'new'"):
+    with pytest.warns(MusvmWarning, match="'new' in row 0. It has no region"):
         assert fitted.predict({"x": [0], "g": ["new"]}).notna().all()
 
 
@@ -179,6 +179,7 @@ DEGENERATE = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The regressor 'x' all but determines")
 @pytest.mark.parametrize("kind", DEGENERATE)
 def test_degenerate_designs_certify(kind):
     fitted = fit("y ~ .", DEGENERATE[kind](people()), Utility.from_cutoff(0.4))
@@ -215,7 +216,7 @@ def test_every_form_of_weights_gives_the_same_fit():
         ({"weights": ["heavy"] * 90}, "text.*'heavy'"),
         ({"weights": "g"}, "'g' holds text"),
         ({"cluster": "G"}, "cluster= names. Did you mean 'g'"),
-        ({"cluster": ["g", "h"]}, "one value for each"),
+        ({"cluster": ["g", "h", "k"]}, "one column or two"),
         ({"time": np.arange(90)}, "time must be a column's name"),
     ],
 )

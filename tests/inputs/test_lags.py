@@ -74,7 +74,7 @@ def test_shared_periods_need_a_unit_unless_the_series_is_common():
     data = panel().assign(rate=lambda d: (d.t - 2000.0) ** 2)
     X = design("y ~ diff(rate)", data, time="t")
     np.testing.assert_array_equal(X.iloc[:, 0], 2 * (data.t[X.index] - 2000) - 1)
-    with pytest.raises(InputError, match=r"share a period.*cluster="):
+    with pytest.raises(InputError, match=r"share a period.*unit="):
         design("y ~ lag(x)", data, time="t")
     with pytest.raises(InputError, match="one row for each unit and period"):
         design("y ~ lag(x)", data, time="t", cluster="g")

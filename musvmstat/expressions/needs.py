@@ -1,0 +1,116 @@
+"""Which columns an expression cannot do without, read from its tree."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+from musvmstat.expressions.functions import FUNCTIONS, Learnt
+from musvmstat.expressions.partial import CHOICES, FILLS, TESTS
+from musvmstat.expressions.syntax import Node
+
+_ABOUT_MISSING = re.compile(
+    r"(is|not|fill|drop)_?(na|nan|null|finite|missing)|nan_to_num|nan[a-z]+|fmax|fmin"
+    r"|combine_first|masked_invalid"
+)
+
+
+def columns_read(tree: Node) -> tuple[str, ...]:
+    if tree.kind in ("column", "shift"):
+        return (tree.value,)
+    return tuple(dict.fromkeys(name for names in map(columns_read, tree.args) for name in names))
+
+
+def columns_needed(tree: Node) -> frozenset[str]:
+    """The columns of a prepared frame without which a row has no value."""
+    if tree.kind in ("column", "shift"):
+        return frozenset([tree.value])
+    needs = [columns_needed(arg) for arg in tree.args]
+    if not needs or tests_missing(tree):
+        return frozenset()
+    name = function_name(tree)
+    if name == "np.nan_to_num":
+        return frozenset()
+    if name in FILLS or is_lenient_logic(tree):
+        return frozenset.intersection(*needs)
+    if name in CHOICES and _chooses_alike_in_every_fold(tree.args[0]):
+        if name == "np.select":
+            return columns_needed(tree.args[0].args[0]) if tree.args[0].args else frozenset()
+        return needs[0] | frozenset.intersection(*needs[1:] or needs)
+    return frozenset.union(*needs)
+
+
+def function_name(node: Node) -> str | None:
+    """The name of the package's function that this node applies."""
+    return node.value if node.kind in ("call", "method", "operator") else None
+
+
+def has_missing_constant(tree: Node) -> bool:
+    return any(node.kind == "literal" and _is_nan(node.value) for node in tree.walk())
+
+
+def tests_missing(node: Node) -> bool:
+    if node.kind == "user":
+        return handles_missing(node.value.function)
+    return function_name(node) in TESTS or is_self_comparison(node)
+
+
+def is_self_comparison(node: Node) -> bool:
+    """`z != z` is NumPy's idiom for a missing value."""
+    if node.kind != "chain" or node.value not in (("==",), ("!=",)):
+        return False
+    return node.args[0].kind != "literal" and node.args[0] == node.args[1]
+
+
+def is_lenient_logic(node: Node) -> bool:
+    """`is.na(z) | z > 3` has a value without z. `x > 0 | z > 3` would have one only when true."""
+    is_logic = node.kind == "chain" and node.value[0] in ("&", "|")
+    return is_logic and any(map(tests_missing, node.walk()))
+
+
+def handles_missing(function: Callable[..., Any]) -> bool:
+    """Whether the user's function names a test or a fill for missing values.
+
+    Its results cannot tell: `z > 0` also gives an answer for NaN, and that answer is false.
+    """
+    return any(map(_ABOUT_MISSING.fullmatch, _names_in(function, depth=3)))
+
+
+def _names_in(function: Any, depth: int) -> Iterator[str]:
+    for wrapped in ("func", "pyfunc", "__wrapped__"):
+        function = getattr(function, wrapped, function)
+    yield getattr(function, "__name__", "")
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    if not (depth and hasattr(function, "__code__")) or _is_library(function):
+        return
+    names = list(_names_in_code(function.__code__))
+    yield from names
+    reachable = {**function.__globals__, **inspect.getclosurevars(function).nonlocals}
+    for name in names:
+        if inspect.isfunction(reachable.get(name)):
+            yield from _names_in(reachable[name], depth - 1)
+
+
+def _is_library(function: Any) -> bool:
+    """A library's own tests for NaN say nothing of what it returns for one."""
+    return (function.__module__ or "").partition(".")[0] in ("numpy", "pandas", "scipy")
+
+
+def _names_in_code(code: CodeType) -> Iterator[str]:
+    yield from (*code.co_names, *code.co_freevars)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in_code(constant)
+
+
+def _chooses_alike_in_every_fold(test: Node) -> bool:
+    """A test against a statistic would need other columns in each fold."""
+    nodes = list(test.walk())
+    learns = any(isinstance(FUNCTIONS.get(function_name(node) or ""), Learnt) for node in nodes)
+    return not learns or any(map(tests_missing, nodes))
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and value != value

@@ -1,0 +1,200 @@
+"""The length of a period, learnt from the training rows and kept for new ones.
+
+Without it, the previous period would be whatever earlier row a batch happened to hold.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.expressions.dates import are_years, decimal_years, year_starts
+from musvmstat.expressions.faults import WRONG_TYPE, RowsError, first_rows, listing, plain_level
+from musvmstat.inputs.times import number_spelling, read_times, spelt_dates
+
+_TOLERANCE = 0.05  # of a step: 2001.083 is February
+_PHASES = 1_000
+_LONG_WEEKEND = 5.0  # days
+_LONGEST_HOLIDAY = 14.0
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Places times so that a unit's previous period is always one tick earlier."""
+
+    scale: str  # "number", "day", "month", or "label" for an ordered Categorical
+    step: float = 0.0  # on that scale; 0 where the times are unevenly spaced
+    origin: float = 0.0  # one training time
+    longest: float = 0.0  # with uneven times, the longest step that is no gap
+    periods: tuple[Any, ...] = ()  # the labels, or the uneven times that a panel's units share
+    spelling: str = ""  # of periods written as numbers, such as "yyyypp" for 200101
+    per_year: int = 0
+
+    @classmethod
+    def learn(cls, column: pd.Series, units: Array) -> "Clock":
+        """`units` are integer codes; a single series is one unit."""
+        times = read_times(column)
+        if isinstance(times, pd.Categorical):
+            used = times.remove_unused_categories().categories
+            return cls("label", 1.0, periods=tuple(map(plain_level, used)))
+        clock = cls("day" if times.dtype.kind == "M" else "number")
+        if times.dtype.kind == "f" and len(distinct := np.unique(times[np.isfinite(times)])):
+            spelling, per_year = number_spelling(distinct)
+            clock = cls("day", spelling=spelling, per_year=per_year) if spelling else clock
+        points = clock._points(column, times)
+        if clock.scale == "day" and _are_months(points, units):
+            monthly = replace(clock, scale="month")
+            months = monthly._points(column, times)
+            if step := _even_step(months, units):
+                return replace(monthly, step=step, origin=float(np.nanmin(months)))
+        step = _even_step(points, units)
+        if step and (clock.scale == "number" or _never_rests(points, step)):
+            return replace(clock, step=step, origin=float(np.nanmin(points)))
+        return clock._uneven(points, units)
+
+    def place(self, column: pd.Series, units: Array) -> tuple[Array, Array]:
+        """Each row's series and its tick in that series; the series is -1 for a row without."""
+        if self.scale == "label":
+            points = self._label_points(column)
+        else:
+            points = self._points(column, read_times(column))
+        placed = np.isfinite(points) & (units >= 0)
+        series, ticks = np.full(len(units), -1), np.zeros(len(units), np.int64)
+        if placed.any():
+            place = self._place_evenly if self.step else self._place_unevenly
+            series[placed], ticks[placed] = place(points[placed], units[placed])
+        return series, ticks
+
+    def _place_evenly(self, points: Array, units: Array) -> tuple[Array, Array]:
+        """Times between the training grid's, such as months for a quarterly fit, form series."""
+        steps = np.clip((points - self.origin) / self.step, -1e15, 1e15)
+        steps = np.where(np.abs(steps - steps.round()) < 2 * _TOLERANCE, steps.round(), steps)
+        ticks, phases = np.divmod((steps * _PHASES).round().astype(np.int64), _PHASES)
+        return pd.factorize(units.astype(np.int64) * _PHASES + phases)[0], ticks
+
+    def _place_unevenly(self, points: Array, units: Array) -> tuple[Array, Array]:
+        """A unit's series breaks at a long step, and where it skips a period of the panel."""
+        order = np.lexsort((points, units))
+        points, units, shared = points[order], units[order], np.array(self.periods, float)
+        steps = np.diff(points)
+        skipped = np.searchsorted(shared, points[1:]) - np.searchsorted(
+            shared, points[:-1], "right"
+        )
+        breaks = (np.diff(units) != 0) | (steps > self.longest * (1 + np.maximum(skipped, 0)))
+        series, ticks = np.empty((2, len(order)), np.int64)
+        series[order] = np.append(0, np.cumsum(breaks))
+        ticks[order] = np.append(0, np.cumsum(np.where(steps > 0, 1 + skipped, 0)))
+        return series, ticks
+
+    def _uneven(self, points: Array, units: Array) -> "Clock":
+        distinct = np.unique(points[np.isfinite(points)])
+        ranks = np.where(np.isfinite(points), np.searchsorted(distinct, points), np.nan)
+        own = _steps(ranks, units)
+        is_shared = np.ptp(units) > 0 and len(own) > 0 and np.median(own) <= 2
+        steps = np.diff(distinct) if is_shared else _steps(points, units)
+        if not len(steps):
+            return self
+        longest = 1.5 * steps.max()
+        if self.scale == "day" and np.median(steps) <= 1:  # days or hours of business
+            longest = max(_LONG_WEEKEND, steps[steps <= _LONGEST_HOLIDAY].max())
+        periods = tuple(distinct.tolist()) if is_shared else ()
+        return replace(self, longest=float(longest), periods=periods)
+
+    def _points(self, column: pd.Series, times: Any) -> Array:
+        """Times as numbers on this clock's scale; NaN where a row has none."""
+        if isinstance(times, pd.Categorical):
+            times = read_times(column.astype(object))
+        if isinstance(times, pd.Categorical):
+            raise _unlike_training(column, times.codes >= 0)
+        if times.dtype.kind == "m":
+            return times / np.timedelta64(1, "D")
+        if self.scale == "number":
+            if times.dtype.kind != "M":
+                return times.astype(float)
+            if not are_years(self.origin):
+                raise _unlike_training(column, ~np.isnat(times))
+            return np.where(np.isnat(times), np.nan, decimal_years(times))
+        dates = times if times.dtype.kind == "M" else self._dates(column, times.astype(float))
+        if self.scale == "month":
+            return np.where(np.isnat(dates), np.nan, dates.astype("datetime64[M]").astype(float))
+        return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+
+    def _dates(self, column: pd.Series, numbers: Array) -> Array:
+        codes, distinct = pd.factorize(numbers)
+        if self.spelling:
+            dates = spelt_dates(distinct, self.spelling, self.per_year)
+        else:
+            dates = year_starts(distinct)
+        dates = np.append(dates, np.datetime64("NaT", "us"))[codes]
+        if (odd := np.isnat(dates) & (codes >= 0)).any():
+            raise _unlike_training(column, odd)
+        return dates
+
+    def _label_points(self, column: pd.Series) -> Array:
+        """The training labels keep their places, and new ones go before or after them."""
+        codes, found = pd.factorize(column)
+        labels, order = list(map(plain_level, found)), list(self.periods)
+        if not set(labels) <= set(order):
+            times = read_times(column)
+            if not isinstance(times, pd.Categorical):
+                raise _unlike_training(column, column.notna().to_numpy())
+            declared = list(map(plain_level, times.categories))
+            known = [i for i, label in enumerate(declared) if label in set(self.periods)]
+            order = (
+                [*declared[: known[0]], *order, *declared[known[-1] + 1 :]] if known else declared
+            )
+        place = {label: i for i, label in enumerate(order)}
+        return np.array([*(place.get(label, np.nan) for label in labels), np.nan])[codes]
+
+
+def _steps(points: Array, units: Array) -> Array:
+    """From each of a unit's times to its next."""
+    known = np.isfinite(points) & (units >= 0)
+    order = np.lexsort((points[known], units[known]))
+    steps = np.diff(points[known][order])
+    return steps[(np.diff(units[known][order]) == 0) & (steps > 0)]
+
+
+def _even_step(points: Array, units: Array) -> float:
+    """The step of which all others are multiples, if it is the usual one; else 0.
+
+    A panel's units may be staggered, as when each is interviewed yearly in a month of its own.
+    """
+    own, overall = _steps(points, units), np.diff(np.unique(points[np.isfinite(points)]))
+    if not len(own):
+        return 0.0
+    steps = overall if own.min() < overall.min() * 1.5 else own
+    multiples = (steps / steps.min()).round()
+    step = steps.sum() / multiples.sum()
+    is_even = np.abs(steps / step - multiples).max() < _TOLERANCE
+    return float(step) if is_even and np.mean(multiples == 1) >= 0.5 else 0.0
+
+
+def _are_months(days: Array, units: Array) -> bool:
+    """Month ends and last business days are a month apart, though not a fixed number of days."""
+    steps = _steps(days, units)
+    return len(steps) > 0 and steps.min() > 24 and not (len(steps) > 1 and (steps % 28 == 0).all())
+
+
+def _never_rests(days: Array, step: float) -> bool:
+    """Weekends, holidays and nights are not gaps."""
+    if step >= 7:
+        return True
+    distinct = np.unique(days[np.isfinite(days)])
+    gaps = np.diff(distinct) > 1.5 * step
+    has_every_day = len(np.unique(np.floor(distinct) % 7)) == 7
+    if step == 1:
+        return bool(has_every_day and gaps.mean() < 0.1)
+    return not gaps.any()
+
+
+def _unlike_training(column: pd.Series, odd: Array) -> RowsError:
+    return RowsError(
+        f"'{column.name}' has {listing(column[odd].unique())}, in {first_rows(column.index, odd)}, "
+        "which is not how the fit's periods were written. Write them as in the training data.",
+        WRONG_TYPE,
+        column.index[odd],
+        (str(column.name),),
+    )
