@@ -1,7 +1,7 @@
 """What a fit reads from a frame, settled once: columns, their types, levels and outcome coding."""
 
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.core import validation
-from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.columns import ColumnType
@@ -19,26 +17,23 @@ from musvmstat.expressions.payoffs import Payoffs
 from musvmstat.expressions.scope import Captured, Scope, merge
 from musvmstat.expressions.syntax import quote
 from musvmstat.expressions.table import Table
-from musvmstat.inputs import cautions, foresight, novelty
+from musvmstat.inputs import foresight, novelty
 from musvmstat.inputs.clock import Clock
-from musvmstat.inputs.formula import parse_formula
-from musvmstat.inputs.frames import as_frame, cluster_pair, with_index_columns, with_named_columns
-from musvmstat.inputs.hindsight import warn_of_hindsight
-from musvmstat.inputs.levels import region_codes, region_levels
-from musvmstat.inputs.outcome import code_outcome, learn_levels
+from musvmstat.inputs.frames import as_frame, with_index_columns
+from musvmstat.inputs.levels import region_codes
+from musvmstat.inputs.outcome import code_outcome
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.selection import (
     Request,
     Selection,
     checked_weights,
-    is_panel,
     learn_clock,
     select,
 )
-from musvmstat.inputs.signs import check_learnable, check_signs
+from musvmstat.inputs.signs import check_signs
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 from musvmstat.inputs.variables import Variable
-from musvmstat.utility import Utility, bound_to, payoffs_of
+from musvmstat.utility import Utility, payoffs_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +69,7 @@ class Schema:
     @property
     def structure(self) -> tuple[str, ...]:
         """The columns that place a row: its time, unit and clusters."""
-        return _unique([self.time, self.unit, self.cluster, self.second_cluster])
+        return unique_names([self.time, self.unit, self.cluster, self.second_cluster])
 
     @property
     def outcome(self) -> str:
@@ -92,12 +87,12 @@ class Schema:
     @property
     def covariates(self) -> tuple[str, ...]:
         """The columns of `Rows.frame` that the right side uses; a lag is such a column."""
-        return _unique(name for v in self.variables for name in v.expression.reads)
+        return unique_names(name for v in self.variables for name in v.expression.reads)
 
     @property
     def predictors(self) -> tuple[str, ...]:
         """The columns that a decision needs: covariates, the payoffs' columns and `by`."""
-        return _unique([*self.covariates, *self.payoffs.reads, self.by])
+        return unique_names([*self.covariates, *self.payoffs.reads, self.by])
 
     @property
     def captured(self) -> Captured:
@@ -123,7 +118,7 @@ class Schema:
         for name in names:
             nodes = shifts[name].walk() if name in shifts else ()
             found += [node.value for node in nodes if node.kind == "column"] or [name]
-        return _unique(found)
+        return unique_names(found)
 
     def check_horizon(self, horizon: int) -> None:
         foresight.check_horizon(self.response, self.inputs, horizon)
@@ -153,10 +148,10 @@ class Schema:
     def from_prepared(self, frame: pd.DataFrame) -> Rows:
         """Rows without outcomes, from a frame that has `predictors`, such as a plot's grid."""
         request = replace(self.request(None, outcome=False), shifts=())
-        return self._rows(select(Table(frame, self.types), request), dict(self.state), False)
+        return self.evaluated(select(Table(frame, self.types), request), dict(self.state), False)
 
     def rows_of(self, selection: Selection, *, outcome: bool) -> Rows:
-        rows = self._rows(selection, dict(self.state), outcome)
+        rows = self.evaluated(selection, dict(self.state), outcome)
         if rows.payoffs is not None:
             check_signs(rows.payoffs, rows.frame.index, rows.weights > 0)
         return rows
@@ -203,8 +198,8 @@ class Schema:
             strict += [variable.expression for variable in self.variables]
             needed += filter(None, [self.by])
         return Request(
-            _unique([*(self.response.reads if outcome else ()), *self.predictors]),
-            _unique([*(name for expression in strict for name in expression.needs), *needed]),
+            unique_names([*(self.response.reads if outcome else ()), *self.predictors]),
+            unique_names([*(name for expression in strict for name in expression.needs), *needed]),
             tuple(expression for expression in strict if expression.is_lenient),
             dict(self.lenient_state or {}),
             tuple(shift for expression in self.inputs + outcomes for shift in expression.shifts),
@@ -219,7 +214,7 @@ class Schema:
 
     def _weights_for(self, data: pd.DataFrame, given: Any) -> Any:
         if given is not None:
-            return _bind_weights(given, data, Scope.of_caller())
+            return bind_weights(given, data, Scope.of_caller())
         for name in self.weighting.captured.columns if self.weighting else ():
             if name not in data.columns and name not in self.response.captured.columns:
                 raise InputError(
@@ -228,9 +223,10 @@ class Schema:
                 )
         return self.weighting
 
-    def _rows(
+    def evaluated(
         self, selection: Selection, state: dict[str, Any], outcome: bool, audit: bool = False
     ) -> Rows:
+        """The selected rows with their outcomes, weights and payoffs, whose signs are unchecked."""
         frame, n = selection.frame, len(selection.frame)
         evaluator = Evaluator(frame, state, audit=audit, functions=FORMULA_FUNCTIONS)
         payoffs = np.empty((0, 4)) if self.utility else None
@@ -252,157 +248,7 @@ class Schema:
         )
 
 
-def declare(
-    formula: str,
-    data: Any,
-    *,
-    utility: Utility | None,
-    weights: Any = None,
-    cluster: Any = None,
-    time: str | None = None,
-    by: str | None = None,
-    positive: Any = None,
-    scope: Scope | None = None,
-    functions: Mapping[str, Any] | None = None,
-    unit: str | None = None,
-    missing: str = "drop",
-) -> tuple[Schema, Rows]:
-    """Settle what a fit reads, check it, and read the training rows."""
-    scope = (scope or Scope.of_caller()).with_functions(functions)
-    cluster, second = cluster_pair(unit if cluster is None else cluster)
-    name, second_name = (part if isinstance(part, str) else None for part in (cluster, second))
-    data = with_named_columns(as_frame(data), time=time, unit=unit)
-    data = with_named_columns(data, cluster=name, by=by)
-    data = with_named_columns(data, cluster=second_name)
-    weights = _bind_weights(weights, data, scope)
-    weighting = weights if isinstance(weights, Expression) else None
-    schema = Schema(
-        *_written(formula, data, scope, weighting, (time, unit, name, second_name)),
-        utility=utility and bound_to(utility, data, functions),
-        weighting=weighting,
-        cluster=name,
-        time=time,
-        by=by,
-        unit=unit,
-        second_cluster=second_name,
-        missing=validation.one_of("missing", missing, ("drop", "model")),
-    )
-    foresight.check_inputs(schema.response, schema.inputs, {*schema.covariates, by or ""})
-    foresight.check_payoffs(schema.response, schema.payoffs.reads, schema.covariates)
-    if time is not None:
-        if unit is None and schema.request(None, True).shifts and is_panel(data, time, cluster):
-            schema = replace(schema, is_panel=True)
-        schema = replace(schema, clock=learn_clock(data, time, schema.lag_unit))
-    table = Table(data)
-    request = schema.request(weights, outcome=True)
-    request = replace(request, cluster=cluster, second_cluster=second, training=True)
-    selection = select(table, request)
-    if schema.missing == "drop":
-        cautions.warn_of_lost_rows(schema.inputs, table, selection.complete)
-    schema = replace(schema, lenient_state=request.state or None)
-    schema, rows = _learn(schema, table, selection, positive)
-    _audit(schema, rows)
-    return schema, replace(rows, dropped=_dropped(schema, table, request, rows.complete))
-
-
-def _audit(schema: Schema, rows: Rows) -> None:
-    """Warn of what can be fitted, but is probably not what the user meant."""
-    as_typed = [part for part in schema.inputs if not novelty.tidies(part.tree)]
-    names = [*(name for part in as_typed for name in part.reads), *schema.payoffs.function_reads]
-    cautions.warn_of_spellings(rows.frame, _unique([*names, schema.by]))
-    # An earlier value was known when deciding, however much it tells.
-    earlier = {s.value for part in schema.inputs for s in part.shifts if foresight.reach(s) < 0}
-    payoffs, covariates = (
-        [name for name in names if name not in earlier]
-        for names in (schema.payoffs.reads, schema.covariates)
-    )
-    warn_of_hindsight(rows, schema.outcome, payoffs, covariates)
-
-
-def _dropped(
-    schema: Schema, table: Table, request: Request, used: Array
-) -> tuple[int, float] | None:
-    """The number and mean outcome of the rows that only missing="model" would keep."""
-    if used.all() or schema.missing == "model":
-        return None
-    keeping = replace(schema, missing="model").request(None, outcome=True)
-    # Too little history is no missing value.
-    lags = tuple(name for name in request.needed if name not in table.data.columns)
-    request = replace(
-        request, needed=keeping.needed + lags, lenient=keeping.lenient, excluded=used, shifts=()
-    )
-    try:
-        frame = select(table, request).frame
-        evaluator = Evaluator(frame, dict(schema.state), functions=FORMULA_FUNCTIONS)
-        return len(frame), float(code_outcome(schema.response, evaluator, schema.levels).mean())
-    except InputError:  # there are none, or they could not be used anyway
-        return None
-
-
-def _learn(
-    schema: Schema, table: Table, selection: Selection, positive: Any
-) -> tuple[Schema, Rows]:
-    frame = selection.frame
-    evaluator = Evaluator(frame, audit=True, functions=FORMULA_FUNCTIONS)
-    counted = selection.weights(evaluator) > 0
-    if schema.utility is not None:
-        if not counted.all():  # rows of zero weight must not move a mean or a median
-            weighted = replace(evaluator, frame=frame[counted], audit=False)
-            weighted.value(schema.response.tree)
-            schema.payoffs.evaluate(weighted)
-        levels = learn_levels(schema.response, evaluator, counted, positive)
-        schema = replace(schema, levels=levels)
-    # What the right side learns is not kept: each Encoder learns it from its own rows.
-    scratch = replace(evaluator, state={})
-    variables = [
-        Variable.learn(v.expression, scratch, counted, table.types) for v in schema.variables
-    ]
-    # New data has clusters and times of its own.
-    labels = set(schema.structure) - {*schema.predictors, *schema.response.reads}
-    schema = replace(
-        schema,
-        variables=tuple(variables),
-        by_levels=() if schema.by is None else region_levels(frame[schema.by]),
-        types={name: kind for name, kind in table.types.items() if name not in labels},
-        state=evaluator.state,
-    )
-    rows = schema._rows(selection, schema.state, outcome=True, audit=True)
-    if rows.payoffs is not None:
-        check_signs(rows.payoffs, frame.index, counted)
-        check_learnable(rows.payoffs, frame.index, counted)
-    return schema.with_training_facts(rows), rows
-
-
-def _written(
-    text: str,
-    data: pd.DataFrame,
-    scope: Scope,
-    weighting: Expression | None,
-    structure: tuple[str | None, ...],
-) -> tuple[str, Expression, tuple[Variable, ...], tuple[tuple[int, ...], ...], bool]:
-    """The formula's fields of a Schema, as far as the columns' names decide them."""
-    columns = dict.fromkeys(data.columns)
-
-    def bound(expression: str) -> Expression:
-        return bind(expression, columns, scope, FORMULA_FUNCTIONS)
-
-    def dot(outcome: str) -> list[str]:
-        taken = merge(part.captured for part in (bound(outcome), weighting) if part).columns
-        return [name for name in columns if name not in (*taken, *structure)]
-
-    formula = parse_formula(text, dot, scope)
-    for removed in formula.removed:  # a misspelt `- id` would leave the column in
-        bound(removed)
-    return (
-        text.strip(),
-        bound(formula.outcome),
-        tuple(Variable(bound(variable)) for variable in formula.variables),
-        formula.terms,
-        formula.has_intercept,
-    )
-
-
-def _bind_weights(weights: Any, data: pd.DataFrame, scope: Scope) -> Any:
+def bind_weights(weights: Any, data: pd.DataFrame, scope: Scope) -> Any:
     """An Expression, unless the weights are an array or absent."""
     if isinstance(weights, numbers.Real):
         weights = repr(float(weights))
@@ -418,5 +264,5 @@ def _if_present(name: str | None, data: pd.DataFrame) -> str | None:
     return None
 
 
-def _unique(names: Iterable[str | None]) -> tuple[str, ...]:
+def unique_names(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name is not None)

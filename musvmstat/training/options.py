@@ -16,8 +16,9 @@ from musvmstat.core.functions import UserFunction
 from musvmstat.core.parallel import Execution
 from musvmstat.core.target import Target
 from musvmstat.expressions.scope import Scope
+from musvmstat.inputs.declaration import declare
 from musvmstat.inputs.rows import Rows
-from musvmstat.inputs.schema import Schema, declare
+from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.splits import Splitter
 from musvmstat.training.study import Call, Unsaved

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from musvmstat import Utility, load_fit, musvm
 from musvmstat.core.errors import InputError, MusvmWarning
+from musvmstat.inputs.declaration import declare
 from musvmstat.inputs.formula import update_formula
-from musvmstat.inputs.schema import declare
 from tests.inputs.tools import QUICK, assert_same_rule, design, fit, people
 
 

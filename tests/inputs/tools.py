@@ -5,8 +5,8 @@ import pandas as pd
 
 from musvmstat import musvm
 from musvmstat.expressions.scope import Scope
+from musvmstat.inputs.declaration import declare
 from musvmstat.inputs.encoder import Encoder
-from musvmstat.inputs.schema import declare
 from musvmstat.utility import as_utility
 
 # Fixed, so that a fit is one quick solve.

@@ -1,0 +1,184 @@
+"""From a formula and the training data to a `Schema`, with every check that is made once."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.core import validation
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.binding import Expression, bind
+from musvmstat.expressions.evaluate import Evaluator
+from musvmstat.expressions.scope import Scope, merge
+from musvmstat.expressions.table import Table
+from musvmstat.inputs import cautions, foresight, novelty
+from musvmstat.inputs.formula import parse_formula
+from musvmstat.inputs.frames import as_frame, cluster_pair, with_named_columns
+from musvmstat.inputs.hindsight import warn_of_hindsight
+from musvmstat.inputs.levels import region_levels
+from musvmstat.inputs.outcome import code_outcome, learn_levels
+from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema, bind_weights, unique_names
+from musvmstat.inputs.selection import (
+    Request,
+    Selection,
+    is_panel,
+    learn_clock,
+    select,
+)
+from musvmstat.inputs.signs import check_learnable, check_signs
+from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
+from musvmstat.inputs.variables import Variable
+from musvmstat.utility import Utility, bound_to
+
+
+def declare(
+    formula: str,
+    data: Any,
+    *,
+    utility: Utility | None,
+    weights: Any = None,
+    cluster: Any = None,
+    time: str | None = None,
+    by: str | None = None,
+    positive: Any = None,
+    scope: Scope | None = None,
+    functions: Mapping[str, Any] | None = None,
+    unit: str | None = None,
+    missing: str = "drop",
+) -> tuple[Schema, Rows]:
+    """Settle what a fit reads, check it, and read the training rows."""
+    scope = (scope or Scope.of_caller()).with_functions(functions)
+    cluster, second = cluster_pair(unit if cluster is None else cluster)
+    name, second_name = (part if isinstance(part, str) else None for part in (cluster, second))
+    data = with_named_columns(as_frame(data), time=time, unit=unit)
+    data = with_named_columns(data, cluster=name, by=by)
+    data = with_named_columns(data, cluster=second_name)
+    weights = bind_weights(weights, data, scope)
+    weighting = weights if isinstance(weights, Expression) else None
+    schema = Schema(
+        *_written(formula, data, scope, weighting, (time, unit, name, second_name)),
+        utility=utility and bound_to(utility, data, functions),
+        weighting=weighting,
+        cluster=name,
+        time=time,
+        by=by,
+        unit=unit,
+        second_cluster=second_name,
+        missing=validation.one_of("missing", missing, ("drop", "model")),
+    )
+    foresight.check_inputs(schema.response, schema.inputs, {*schema.covariates, by or ""})
+    foresight.check_payoffs(schema.response, schema.payoffs.reads, schema.covariates)
+    if time is not None:
+        if unit is None and schema.request(None, True).shifts and is_panel(data, time, cluster):
+            schema = replace(schema, is_panel=True)
+        schema = replace(schema, clock=learn_clock(data, time, schema.lag_unit))
+    table = Table(data)
+    request = schema.request(weights, outcome=True)
+    request = replace(request, cluster=cluster, second_cluster=second, training=True)
+    selection = select(table, request)
+    if schema.missing == "drop":
+        cautions.warn_of_lost_rows(schema.inputs, table, selection.complete)
+    schema = replace(schema, lenient_state=request.state or None)
+    schema, rows = _learn(schema, table, selection, positive)
+    _audit(schema, rows)
+    return schema, replace(rows, dropped=_dropped(schema, table, request, rows.complete))
+
+
+def _audit(schema: Schema, rows: Rows) -> None:
+    """Warn of what can be fitted, but is probably not what the user meant."""
+    as_typed = [part for part in schema.inputs if not novelty.tidies(part.tree)]
+    names = [*(name for part in as_typed for name in part.reads), *schema.payoffs.function_reads]
+    cautions.warn_of_spellings(rows.frame, unique_names([*names, schema.by]))
+    # An earlier value was known when deciding, however much it tells.
+    earlier = {s.value for part in schema.inputs for s in part.shifts if foresight.reach(s) < 0}
+    payoffs, covariates = (
+        [name for name in names if name not in earlier]
+        for names in (schema.payoffs.reads, schema.covariates)
+    )
+    warn_of_hindsight(rows, schema.outcome, payoffs, covariates)
+
+
+def _dropped(
+    schema: Schema, table: Table, request: Request, used: Array
+) -> tuple[int, float] | None:
+    """The number and mean outcome of the rows that only missing="model" would keep."""
+    if used.all() or schema.missing == "model":
+        return None
+    keeping = replace(schema, missing="model").request(None, outcome=True)
+    # Too little history is no missing value.
+    lags = tuple(name for name in request.needed if name not in table.data.columns)
+    request = replace(
+        request, needed=keeping.needed + lags, lenient=keeping.lenient, excluded=used, shifts=()
+    )
+    try:
+        frame = select(table, request).frame
+        evaluator = Evaluator(frame, dict(schema.state), functions=FORMULA_FUNCTIONS)
+        return len(frame), float(code_outcome(schema.response, evaluator, schema.levels).mean())
+    except InputError:  # there are none, or they could not be used anyway
+        return None
+
+
+def _learn(
+    schema: Schema, table: Table, selection: Selection, positive: Any
+) -> tuple[Schema, Rows]:
+    frame = selection.frame
+    evaluator = Evaluator(frame, audit=True, functions=FORMULA_FUNCTIONS)
+    counted = selection.weights(evaluator) > 0
+    if schema.utility is not None:
+        if not counted.all():  # rows of zero weight must not move a mean or a median
+            weighted = replace(evaluator, frame=frame[counted], audit=False)
+            weighted.value(schema.response.tree)
+            schema.payoffs.evaluate(weighted)
+        levels = learn_levels(schema.response, evaluator, counted, positive)
+        schema = replace(schema, levels=levels)
+    # What the right side learns is not kept: each Encoder learns it from its own rows.
+    scratch = replace(evaluator, state={})
+    variables = [
+        Variable.learn(v.expression, scratch, counted, table.types) for v in schema.variables
+    ]
+    # New data has clusters and times of its own.
+    labels = set(schema.structure) - {*schema.predictors, *schema.response.reads}
+    schema = replace(
+        schema,
+        variables=tuple(variables),
+        by_levels=() if schema.by is None else region_levels(frame[schema.by]),
+        types={name: kind for name, kind in table.types.items() if name not in labels},
+        state=evaluator.state,
+    )
+    rows = schema.evaluated(selection, schema.state, outcome=True, audit=True)
+    if rows.payoffs is not None:
+        check_signs(rows.payoffs, frame.index, counted)
+        check_learnable(rows.payoffs, frame.index, counted)
+    return schema.with_training_facts(rows), rows
+
+
+def _written(
+    text: str,
+    data: pd.DataFrame,
+    scope: Scope,
+    weighting: Expression | None,
+    structure: tuple[str | None, ...],
+) -> tuple[str, Expression, tuple[Variable, ...], tuple[tuple[int, ...], ...], bool]:
+    """The formula's fields of a Schema, as far as the columns' names decide them."""
+    columns = dict.fromkeys(data.columns)
+
+    def bound(expression: str) -> Expression:
+        return bind(expression, columns, scope, FORMULA_FUNCTIONS)
+
+    def dot(outcome: str) -> list[str]:
+        taken = merge(part.captured for part in (bound(outcome), weighting) if part).columns
+        return [name for name in columns if name not in (*taken, *structure)]
+
+    formula = parse_formula(text, dot, scope)
+    for removed in formula.removed:  # a misspelt `- id` would leave the column in
+        bound(removed)
+    return (
+        text.strip(),
+        bound(formula.outcome),
+        tuple(Variable(bound(variable)) for variable in formula.variables),
+        formula.terms,
+        formula.has_intercept,
+    )
