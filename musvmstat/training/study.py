@@ -124,8 +124,12 @@ class Study:
         )
 
     def parameters_of(self, setting: Setting) -> Setting:
-        """The part of a setting that users know of, which leaves out a quantile's rho."""
-        known = {parameter.name for parameter in self.description.parameters}
+        """The part of a setting that users know of: `svm` takes no rho, so it shows none."""
+        known = {
+            parameter.name
+            for parameter in self.description.parameters
+            if parameter.usual is None or parameter.name in self.call.arguments
+        }
         return {name: value for name, value in setting.items() if name in known}
 
     def only_part(self, member: str) -> Part:

@@ -39,7 +39,7 @@ def test_the_score_is_the_blend_of_global_fits_on_each_regions_rows():
     local = musvm(FORMULA, DATA, PAYOFFS, regions=Regions(3, blend="equal", share=0.2), **plain)
     study = local._study
     inside = np.zeros((3, len(NEW)))
-    for b, share in enumerate(study.shares(study.read(NEW, outcome=False)[1])):
+    for b, share in enumerate(study.rule.shares(study.read(NEW, outcome=False)[1])):
         inside[b, share.rows] = 1
     scores = [
         score(musvm(FORMULA, DATA.iloc[p.positions], PAYOFFS, **plain), NEW) for p in study.parts

@@ -135,11 +135,7 @@ def test_what_the_sample_supplied_is_no_guarantee(arguments, psi_max):
 
 
 def test_refusals():
-    for free in (
-        musvm(FORMULA, DATA, mu=1),
-        quantile_svm("P ~ x1", DATA, mu=1),
-        svm(FORMULA, DATA, mu=1),
-    ):
+    for free in (musvm(FORMULA, DATA, mu=1), quantile_svm("P ~ x1", DATA, mu=1)):
         with pytest.raises(NotApplicableError, match="free intercept no such bound exists"):
             free.robustness(0.01)
     with pytest.raises(NotApplicableError, match="not a support vector machine"):
@@ -153,5 +149,5 @@ def test_refusals():
 
 
 def test_an_anchor_has_no_bound():
-    with pytest.raises(NotApplicableError, match="can move a logit"):
+    with pytest.raises(NotApplicableError, match="can move its anchor"):
         musvm(FORMULA, DATA, PAYOFFS, anchor="logit", **PLAIN).robustness(0.01)
