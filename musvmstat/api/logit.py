@@ -19,6 +19,7 @@ from musvmstat.learners.tuned import Tuned
 from musvmstat.results.fit import Fit
 from musvmstat.training.options import DecisionOptions
 from musvmstat.utility import PayoffFunction, Utility
+from musvmstat.views.logit_tables import warn_of_terms
 
 _LINKS: tuple[Link, ...] = ("logit", "probit")
 
@@ -46,7 +47,8 @@ def logit(
 ) -> Fit:
     """Fit a logit by maximum likelihood, and act where its probability exceeds the cutoff c(x).
 
-    `params` are the usual coefficients. The score is the index minus the index that gives c(x).
+    `params`, `bse`, `pvalues`, `llf` and `get_margeff()` are those of statsmodels. The score is the
+    index minus the index that gives c(x).
 
     Parameters
     ----------
@@ -118,7 +120,9 @@ def logit(
         n_jobs=n_jobs,
         progress=progress,
     )
-    return fitting.fit(options, data)
+    fit = fitting.fit(options, data)
+    warn_of_terms(fit._study)
+    return fit
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -57,6 +57,15 @@ def percent(share: float, decimals: int = 0) -> str:
     return "NA" if math.isnan(share) else f"{share:z.{decimals}%}"
 
 
+def p_value(p: float) -> str:
+    """A p-value to three decimals.
+
+    >>> [p_value(p) for p in (0.0312, 1e-9, float("nan"))]
+    ['0.031', '<0.001', 'NA']
+    """
+    return "<0.001" if p < 0.001 else fixed(p, 3)
+
+
 def counted(count: int, noun: str) -> str:
     """A count and its noun.
 

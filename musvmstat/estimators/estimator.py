@@ -9,8 +9,9 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.description import Description
 from musvmstat.core.parallel import Workers
-from musvmstat.core.rules import Certificate, Expansion, Rule
+from musvmstat.core.rules import Certificate, Expansion, Link, Rule
 from musvmstat.core.sample import Sample
+from musvmstat.core.scaling import Scaling
 from musvmstat.core.target import Target
 from musvmstat.solvers.problem import Intercept
 
@@ -65,6 +66,15 @@ class Premises(NamedTuple):
     departures: tuple[str, ...]  # clauses, each saying why the theorems give no guarantee
 
 
+class LikelihoodModel(NamedTuple):
+    """P(y = 1) = G(polynomial), with the coefficients that maximise the likelihood."""
+
+    polynomial: Expansion
+    link: Link
+    degree: int
+    scaling: Scaling  # of the monomials
+
+
 class Estimator:
     """The base of all estimators, which need only `grid`, `path` and `describe`."""
 
@@ -94,6 +104,10 @@ class Estimator:
     def warning(self, certificate: Certificate) -> str:
         """What to warn of when a fit ends with this certificate; "" if all is well."""
         return "" if certificate.converged else f"The fit did not converge: {certificate.finish}."
+
+    def likelihood_model(self, rule: Rule) -> LikelihoodModel | None:
+        """What standard errors need, if this estimator's `rule` maximises a plain likelihood."""
+        return None
 
     # An estimator that has these lifts the obstacles to them in its description.
 

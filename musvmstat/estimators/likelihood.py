@@ -9,10 +9,10 @@ from musvmstat.core.bases import SeriesBasis, monomials
 from musvmstat.core.description import DEGREE, Description, polynomial_shape
 from musvmstat.core.parallel import Workers
 from musvmstat.core.phrases import Phrase
-from musvmstat.core.rules import Certificate, Expansion, Link, Threshold
+from musvmstat.core.rules import Certificate, Expansion, Link, Rule, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
-from musvmstat.estimators.estimator import Estimator, Fitted, Setting
+from musvmstat.estimators.estimator import Estimator, Fitted, LikelihoodModel, Setting
 from musvmstat.solvers.likelihood import maximize_likelihood
 
 _SEPARATED = "Newton's method; the classes are separable, so the coefficients have no finite value"
@@ -42,7 +42,9 @@ class Likelihood(Estimator):
             "the probability equals $c(x)$. The payoffs play no part in the coefficients.",
             link=self.link,
         )
-        note = Phrase("They give the index. The score is that minus the index of $c(x)$.")
+        note = Phrase(
+            "The coefficients give the index. The score is that minus the index of $c(x)$."
+        )
         return Description(
             f"{self.link.capitalize()} cut at c(x)",
             (polynomial_shape(fitted.setting["degree"]),),
@@ -58,6 +60,11 @@ class Likelihood(Estimator):
             "The covariates separate the two outcomes, so the likelihood has no maximum: the "
             "decisions are usable, but the coefficients and probabilities are not."
         )
+
+    def likelihood_model(self, rule: Rule) -> LikelihoodModel:
+        index = rule.components[0].rule
+        assert isinstance(index.basis, SeriesBasis)
+        return LikelihoodModel(index, self.link, index.basis.degree, index.basis.scaling)
 
     def fit(self, sample: Sample, degree: int) -> Threshold:
         phi = monomials(sample.X, degree)

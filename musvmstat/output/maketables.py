@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from musvmstat.core.rules import INTERCEPT
 from musvmstat.training.study import Study
-from musvmstat.views.coefficients import parametric_part
+from musvmstat.views.coefficients import tidy
+from musvmstat.views.logit_tables import logit_tables
 from musvmstat.views.overview import glance, nobs
 
 # Of the columns of `glance`. maketables does not escape an underscore for LaTeX.
@@ -30,17 +30,26 @@ _SPELLINGS = str.maketrans(
     {"_": " ", "%": " percent ", "&": " and ", "#": " no. ", "$": " dollar ", "^": "**", "~": "-"}
     | {"\\": "/", "{": "(", "}": ")", "\n": " "}
 )
+_COLUMNS = {"estimate": "b", "se": "se", "statistic": "t", "p_value": "p"}
+# maketables' keys for a logit's figures.
+_LIKELIHOOD = {
+    "ll": "llf",
+    "llnull": "llnull",
+    "pseudo_r2": "prsquared",
+    "aic": "aic",
+    "bic": "bic",
+}
 _LEVEL = re.compile(r"\[.*?\]")
 
 
 def coef_table(study: Study) -> pd.DataFrame:
-    """No standard errors are known, and maketables prints a dash for a missing one."""
-    b = parametric_part(study)
+    """Only a logit has standard errors, and maketables prints a dash for a missing one."""
+    table = tidy(study).set_index("term").rename(columns=_COLUMNS)
+    table = table.reindex(columns=list(_COLUMNS.values()))
     # A level takes no label, so it is respelt here.
-    b = b.rename(lambda name: _LEVEL.sub(lambda level: _respelt(level[0]), name))
+    table = table.rename(lambda name: _LEVEL.sub(lambda level: _respelt(level[0]), name))
     # maketables fails on a model without rows, as a localized fit would be.
-    b = (b if len(b) else b.reindex([INTERCEPT])).rename_axis("Coefficient")
-    return pd.DataFrame({"b": b, "se": np.nan, "t": np.nan, "p": np.nan})
+    return (table if len(table) else table.reindex([INTERCEPT])).rename_axis("Coefficient")
 
 
 def var_labels(study: Study) -> dict[str, str]:
@@ -66,6 +75,8 @@ def stat(study: Study, key: str) -> Any:
     """`N`, or a column of `glance`; None for a statistic that the fit does not have."""
     if key in ("N", "nobs"):
         return nobs(study)
+    if key in _LIKELIHOOD and (logit := logit_tables(study)):
+        return logit.figures()[_LIKELIHOOD[key]]
     if key in STAT_LABELS:  # only these are worth the cross-validation that `glance` may run
         row = glance(study)
         return row[key].item() if key in row else None

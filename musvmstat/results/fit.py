@@ -6,16 +6,20 @@ from typing import Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.results.evidence_members import EvidenceMembers
+from musvmstat.results.logit_members import LogitMembers
 from musvmstat.results.output_members import OutputMembers
 from musvmstat.results.production_members import ProductionMembers
 from musvmstat.results.rule_members import RuleMembers
 from musvmstat.results.solution_members import SolutionMembers
 from musvmstat.training.studies import Source, updated_study
 from musvmstat.training.study import Study
+from musvmstat.views.logit_tables import warn_of_terms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(RuleMembers, SolutionMembers, EvidenceMembers, OutputMembers, ProductionMembers):
+class Fit(
+    RuleMembers, SolutionMembers, LogitMembers, EvidenceMembers, OutputMembers, ProductionMembers
+):
     """A fitted rule, as every estimator and `load_fit` return it.
 
     It is immutable and picklable, and every table is a plain pandas object. A member that does not
@@ -58,7 +62,9 @@ class Fit(RuleMembers, SolutionMembers, EvidenceMembers, OutputMembers, Producti
         False
         """
         changes = changes if formula is None else {"formula": formula, **changes}
-        return Fit(*updated_study(self._study, self._source, changes))
+        study, source = updated_study(self._study, self._source, changes)
+        warn_of_terms(study)
+        return Fit(study, source)
 
 
 def studies(fits: Any) -> dict[str, Study]:

@@ -169,7 +169,8 @@ class RuleMembers:
         Returns
         -------
         DataFrame
-            A row for each coefficient. A kernel rule has only its parametric terms.
+            A row for each coefficient. A kernel rule has only its parametric terms. A logit also
+            has `se`, `statistic`, `p_value`, `lower`, `upper`, `marginal_effect` and `marginal_se`.
 
         Examples
         --------

@@ -1,4 +1,4 @@
-"""Logit and probit by Newton's method."""
+"""Logit and probit by Newton's method, and the derivatives that their standard errors need."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ _MAX_STEPS = 100
 _MAX_HALVINGS = 40
 _DECREMENT = 1e-13
 _RANK_TOLERANCE = 1e-13
+# Newton's method stops only once a separated row is predicted far more surely than this.
+_CERTAIN = 1e-6
 
 
 class Maximum(NamedTuple):
@@ -28,8 +30,7 @@ def maximize_likelihood(F: Array, y: Array, weights: Array, link: Link) -> Maxim
     loss, converged = -w @ _log_cdf(margin, link), False
     for _ in range(_MAX_STEPS):
         slope, curvature = _derivatives(margin, link)
-        gradient, curvature = (w * y * slope) @ F, w * curvature
-        hessian = sum((F[rows].T * curvature[rows]) @ F[rows] for rows in row_blocks(*F.shape))
+        gradient, hessian = (w * y * slope) @ F, _gram(F, w * curvature)
         step = np.linalg.pinv(hessian, _RANK_TOLERANCE, hermitian=True) @ gradient
         converged = bool(step @ gradient < _DECREMENT)
         for _ in range(_MAX_HALVINGS):
@@ -42,6 +43,61 @@ def maximize_likelihood(F: Array, y: Array, weights: Array, link: Link) -> Maxim
         if converged:
             break
     return Maximum(coef, float(loss), converged, bool((margin > 0).all()))
+
+
+class Curvature(NamedTuple):
+    """The log-likelihood near its maximum, and the directions in which it has none."""
+
+    log_likelihood: float
+    residuals: Array  # row i's score is residuals[i] F[i]
+    inverse_information: Array  # of the observed Hessian, within the identified directions
+    collinear: Array  # orthonormal columns: changes of the coefficients that move no row's index
+    unidentified: Array  # those, and the changes that move only rows predicted with certainty
+    separated_rows: int
+
+
+def curvature_at(F: Array, y: Array, weights: Array, link: Link, coef: Array) -> Curvature:
+    """What standard errors need at the maximum `coef`. Every weight must be positive."""
+    margin = y * (F @ coef)
+    log_p = _log_cdf(margin, link)
+    slope, curvature = _derivatives(margin, link)
+    identified, collinear = _spanned(_gram(F, weights))
+    unidentified, certain = collinear, (log_p > -_CERTAIN) | (margin > 0).all()
+    if certain.any():
+        identified, unidentified = _spanned(_gram(F, weights * ~certain))
+    moved = np.abs(F[certain] @ unidentified).max(axis=1, initial=0) > _CERTAIN
+    is_separated = unidentified.shape[1] > collinear.shape[1]
+    information = identified.T @ _gram(F, weights * curvature) @ identified
+    return Curvature(
+        log_likelihood=float(weights @ log_p),
+        residuals=weights * y * slope,
+        inverse_information=identified @ np.linalg.solve(information, identified.T),
+        collinear=collinear,
+        unidentified=unidentified,
+        separated_rows=int(moved.sum()) if is_separated else 0,
+    )
+
+
+def link_functions(index: Array, link: Link) -> tuple[Array, Array, Array]:
+    """G(index), and its first and second derivatives."""
+    if link == "logit":
+        p = special.expit(index)
+        density = p * special.expit(-index)
+        return p, density, density * (1 - 2 * p)
+    density = np.exp(-(index**2) / 2) / np.sqrt(2 * np.pi)
+    return special.ndtr(index), density, -index * density
+
+
+def _gram(F: Array, weights: Array) -> Array:
+    blocks = ((F[rows].T * weights[rows]) @ F[rows] for rows in row_blocks(*F.shape))
+    return sum(blocks, np.zeros((F.shape[1], F.shape[1])))
+
+
+def _spanned(gram: Array) -> tuple[Array, Array]:
+    """Orthonormal bases of a Gram matrix's range and of its null space."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > _RANK_TOLERANCE * values[-1]
+    return vectors[:, kept], vectors[:, ~kept]
 
 
 def _log_cdf(margin: Array, link: Link) -> Array:

@@ -5,6 +5,7 @@ import pandas as pd
 from musvmstat.core.errors import InputError
 from musvmstat.core.rules import CUTOFF, INTERCEPT, LOGIT_CUTOFF, Rule
 from musvmstat.training.study import Study
+from musvmstat.views.logit_tables import logit_tables
 
 
 def params(study: Study) -> pd.Series:
@@ -27,7 +28,10 @@ def coef(study: Study, scale: str | None) -> pd.Series:
 
 
 def tidy(study: Study) -> pd.DataFrame:
-    return parametric_part(study).rename_axis("term").reset_index(name="estimate")
+    table = parametric_part(study).to_frame()
+    if logit := logit_tables(study):
+        table = table.join(logit.tidy())
+    return table.rename_axis("term").reset_index()
 
 
 def parametric_part(study: Study, rule: Rule | None = None) -> pd.Series:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from musvmstat.core.averages import average
 from musvmstat.training.study import Study
+from musvmstat.views.logit_tables import logit_tables
 from musvmstat.views.measures import in_sample_payoff
 from musvmstat.views.support import support_mask
 
@@ -52,4 +53,7 @@ def glance(study: Study) -> pd.DataFrame:
     held_out = average(study.held_out.payoffs, sample)
     row[f"in_sample_{words.key}"] = words.sign * in_sample_payoff(study, study.scores)
     row[f"cv_{words.key}"] = words.sign * held_out.mean
-    return pd.DataFrame([row | {"cv_se": held_out.se}])
+    row["cv_se"] = held_out.se
+    if logit := logit_tables(study):
+        row |= logit.figures()
+    return pd.DataFrame([row])

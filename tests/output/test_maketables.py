@@ -15,7 +15,7 @@ def test_fits_share_a_table_with_a_statsmodels_model():
     cells = table.df.droplevel(0)
     assert cells.loc["z"].iloc[0].startswith(f"{peer.params['z']:.3f}*")
     assert cells.loc["z"].iloc[1].split() == [f"{fits[0].params['z']:.3f}", "(-)"]
-    assert cells.loc["z"].iloc[2].split() == [f"{peer.params['z']:.3f}", "(-)"]
+    assert cells.loc["z"].iloc[2] == cells.loc["z"].iloc[0]
     assert list(cells.loc["Observations"]) == ["240"] * 5
     assert cells.loc["n_support"].iloc[1:3].tolist() == [str(len(fits[0].support_vectors)), "-"]
     assert float(cells.loc["mu"].iloc[1]) == fits[0].mu

@@ -22,10 +22,11 @@ from musvmstat.output.naming import Names
 from musvmstat.output.plots import slices
 from musvmstat.output.plots.boundary import boundary_axes, draw_boundary
 from musvmstat.output.plots.regions_plot import regions as draw_regions
-from musvmstat.output.summary import facts, tables
+from musvmstat.output.summary import facts, logit_estimates, tables
 from musvmstat.training.study import Study
 from musvmstat.views import measures
 from musvmstat.views.coefficients import parametric_part
+from musvmstat.views.logit_tables import logit_tables
 
 _COEFFICIENTS = 60
 _REFERENCES = 20
@@ -54,6 +55,10 @@ def _coefficients(names: Names) -> Iterator[Block]:
     if not len(values):
         return
     shown = tables.largest(study, values, _COEFFICIENTS)
+    note = joined(" ", [tables.coefficient_note(names, values, shown), _references(names)])
+    if logit := logit_tables(study):
+        yield from logit_estimates.blocks(names, logit, shown, note)
+        return
     effects = measures.standardized(study, measures.spreads(study)).reindex(shown.index)
     cells = zip(
         shown.index, tables.coefficient_cells(shown), _blank_if_missing(effects), strict=True
@@ -67,9 +72,7 @@ def _coefficients(names: Names) -> Iterator[Block]:
         ["Term", "Coefficient", "Per standard deviation"],
         [(names.coefficient(name), value, effect) for name, value, effect in cells],
         caption=tables.coefficient_caption(study),
-        note=joined(
-            " ", [reading, tables.coefficient_note(names, values, shown), _references(names)]
-        ),
+        note=joined(" ", [reading, note]),
     )
 
 

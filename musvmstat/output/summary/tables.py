@@ -9,9 +9,11 @@ from musvmstat.core import numerals
 from musvmstat.core.rules import CUTOFF, LOGIT_CUTOFF
 from musvmstat.output.content import Block, Table, Text, Values, joined, markup
 from musvmstat.output.naming import Names, level_name, parameter_symbol
+from musvmstat.output.summary import logit_estimates
 from musvmstat.training.study import Study
 from musvmstat.views import measures
 from musvmstat.views.coefficients import parametric_part
+from musvmstat.views.logit_tables import logit_tables
 from musvmstat.views.region_table import region_table
 
 _ROUNDING = 1e-9
@@ -20,10 +22,15 @@ _ROUNDING = 1e-9
 def coefficients(names: Names, most: int) -> Iterator[Block]:
     study = names.study
     values = parametric_part(study)
-    if len(values):
-        shown = largest(study, values, most)
+    if not len(values):
+        return
+    shown = largest(study, values, most)
+    note = coefficient_note(names, values, shown)
+    if logit := logit_tables(study):
+        yield from logit_estimates.blocks(names, logit, shown, note)
+    else:
         pairs = list(zip(shown.index, coefficient_cells(shown), strict=True))
-        yield Values(pairs, coefficient_caption(study), coefficient_note(names, values, shown))
+        yield Values(pairs, coefficient_caption(study), note)
 
 
 def coefficient_cells(values: pd.Series) -> list[str]:

@@ -1,0 +1,205 @@
+"""The members of a result that only a logit or probit has, under the names of statsmodels."""
+
+import pandas as pd
+
+from musvmstat.training.study import Study
+from musvmstat.views.logit_tables import LogitTables, require_logit
+
+
+class LogitMembers:
+    """Inference on a logit's coefficients. Any other fit raises an error that says why."""
+
+    _study: Study
+
+    @property
+    def bse(self) -> pd.Series:
+        """A logit's standard errors, which are robust under weights, clusters or time.
+
+        Returns
+        -------
+        pandas.Series
+            One for each of `params`; missing for a term that is collinear or separates.
+
+        Examples
+        --------
+        >>> round(float(logit("repaid ~ duration", loans).bse["duration"]), 4)
+        0.0057
+        """
+        return self._logit("bse").coefficients()["se"]
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """A logit's coefficients divided by their standard errors.
+
+        Returns
+        -------
+        pandas.Series
+            One for each of `params`.
+
+        Examples
+        --------
+        >>> round(float(logit("repaid ~ duration", loans).tvalues["duration"]), 2)
+        -6.58
+        """
+        return self._logit("tvalues").coefficients()["statistic"]
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The two-sided p-values of a logit's coefficients.
+
+        Returns
+        -------
+        pandas.Series
+            From the normal distribution, or from Student's t for a time series.
+
+        Examples
+        --------
+        >>> bool(logit("repaid ~ duration", loans).pvalues["duration"] < 0.001)
+        True
+        """
+        return self._logit("pvalues").coefficients()["p_value"]
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give Wald intervals for a logit's coefficients.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The chance that an interval misses.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a term. As in statsmodels, column 0 is the lower end and column 1 the upper.
+
+        Examples
+        --------
+        >>> logit("repaid ~ duration", loans).conf_int().loc["duration"].round(3).tolist()
+        [-0.049, -0.026]
+        """
+        ends = self._logit("conf_int").coefficients(alpha)[["lower", "upper"]]
+        return ends.set_axis([0, 1], axis="columns")
+
+    def cov_params(self) -> pd.DataFrame:
+        """Give the covariance matrix of a logit's coefficients.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row and a column for each of `params`. Its diagonal is the square of `bse`.
+
+        Examples
+        --------
+        >>> logit("repaid ~ duration", loans).cov_params().columns.tolist()
+        ['Intercept', 'duration']
+        """
+        return self._logit("cov_params").covariance()
+
+    def get_margeff(self, *, dummy: bool = False, alpha: float = 0.05) -> pd.DataFrame:
+        """Give a logit's average marginal effects on the probability of the outcome +1.
+
+        Each term is moved with the others held as they are, and the effect is averaged over the
+        rows with their weights.
+
+        Parameters
+        ----------
+        dummy : bool, default False
+            Whether a term of zeros and ones gets the change from 0 to 1, and not the derivative.
+        alpha : float, default 0.05
+            The chance that an interval misses.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a term, with `estimate`, `se`, `statistic`, `p_value`, `lower` and `upper`.
+
+        Examples
+        --------
+        >>> logit("repaid ~ duration", loans).get_margeff()[["estimate", "se"]].round(4)
+                  estimate      se
+        duration   -0.0075  0.0011
+        """
+        return self._logit("get_margeff").marginal_effects(dummy, alpha)
+
+    @property
+    def llf(self) -> float:
+        """A logit's log-likelihood.
+
+        Returns
+        -------
+        float
+            With weights, the weighted sum over the rows.
+
+        Examples
+        --------
+        >>> round(logit("repaid ~ duration", loans).llf, 1)
+        -588.6
+        """
+        return self._logit("llf").figures()["llf"]
+
+    @property
+    def llnull(self) -> float:
+        """The log-likelihood of a logit that has only an intercept.
+
+        Returns
+        -------
+        float
+            On the same rows and weights as `llf`.
+
+        Examples
+        --------
+        >>> round(logit("repaid ~ duration", loans).llnull, 1)
+        -610.9
+        """
+        return self._logit("llnull").figures()["llnull"]
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion of a logit.
+
+        Returns
+        -------
+        float
+            -2 `llf` + 2 k, for k free coefficients.
+
+        Examples
+        --------
+        >>> round(logit("repaid ~ duration", loans).aic, 1)
+        1181.1
+        """
+        return self._logit("aic").figures()["aic"]
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's information criterion of a logit.
+
+        Returns
+        -------
+        float
+            -2 `llf` + k log(`nobs`), for k free coefficients.
+
+        Examples
+        --------
+        >>> round(logit("repaid ~ duration", loans).bic, 1)
+        1190.9
+        """
+        return self._logit("bic").figures()["bic"]
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo R-squared of a logit.
+
+        Returns
+        -------
+        float
+            1 - `llf` / `llnull`.
+
+        Examples
+        --------
+        >>> round(logit("repaid ~ duration", loans).prsquared, 3)
+        0.037
+        """
+        return self._logit("prsquared").figures()["prsquared"]
+
+    def _logit(self, member: str) -> LogitTables:
+        return require_logit(self._study, member)

@@ -1,0 +1,154 @@
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from scipy import stats
+
+from musvmstat import MusvmError, MusvmWarning, datasets, logit, musvm
+
+FORMULA = "repaid ~ np.log(amount) + duration + checking + age"
+ROWS = np.arange(1000)
+LOANS = datasets.load("german_credit").assign(
+    w=1 + ROWS % 7, branch=ROWS // 20, officer=ROWS % 37, t=ROWS // 4
+)
+
+
+def assert_same(ours, theirs):
+    assert ours.to_numpy() == pytest.approx(theirs.loc[ours.index].to_numpy(), rel=1e-5)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.parametrize("cluster", [None, "branch"])
+def test_everything_equals_statsmodels(link, cluster):
+    robust = {"cov_type": "cluster", "cov_kwds": {"groups": LOANS["branch"]}} if cluster else {}
+    peer = getattr(smf, link)(FORMULA, LOANS).fit(disp=False, tol=1e-12, **robust)
+    fit = logit(FORMULA, LOANS, link=link, cluster=cluster)
+    assert fit.bse.index.equals(fit.params.index)
+    for member in ("bse", "tvalues", "pvalues"):
+        assert_same(getattr(fit, member), getattr(peer, member))
+    assert_same(fit.conf_int(0.1), peer.conf_int(0.1))
+    assert_same(fit.cov_params(), peer.cov_params()[fit.params.index])
+    for member in ("llf", "llnull", "aic", "bic", "prsquared"):
+        assert getattr(fit, member) == pytest.approx(getattr(peer, member))
+    for dummy in (False, True):
+        assert_same(fit.get_margeff(dummy=dummy), peer.get_margeff(dummy=dummy).summary_frame())
+
+
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+def test_weights_give_the_sandwich_whatever_their_scale():
+    binomial = sm.families.Binomial()
+    model = smf.glm(FORMULA, LOANS, family=binomial, var_weights=LOANS["w"])
+    peer, fit = model.fit(tol=1e-12, cov_type="HC0"), logit(FORMULA, LOANS, weights="w")
+    assert_same(fit.bse, peer.bse)
+    assert_same(logit(FORMULA, LOANS, weights="w / 1000").bse, peer.bse)
+    assert fit.llf == pytest.approx(peer.llf)
+    copies = smf.logit(FORMULA, LOANS.loc[LOANS.index.repeat(LOANS["w"])]).fit(disp=False)
+    assert_same(fit.get_margeff()["estimate"], copies.get_margeff().summary_frame()["dy/dx"])
+    clustered = model.fit(tol=1e-12, cov_type="cluster", cov_kwds={"groups": LOANS["branch"]})
+    assert_same(logit(FORMULA, LOANS, weights="w", cluster="branch").bse, clustered.bse)
+
+
+def test_rows_of_zero_weight_do_not_count():
+    assert_same(
+        logit(FORMULA, LOANS, weights="1 * (w > 2)").bse, logit(FORMULA, LOANS.query("w > 2")).bse
+    )
+
+
+def test_two_clusterings_equal_statsmodels_unless_one_alone_gives_more():
+    def peer(*columns):
+        groups = LOANS[list(columns)].to_numpy().squeeze()
+        model = smf.logit(FORMULA, LOANS)
+        return model.fit(disp=False, cov_type="cluster", cov_kwds={"groups": groups}).bse
+
+    largest = pd.concat([peer("branch", "officer"), peer("branch"), peer("officer")], axis=1)
+    assert_same(logit(FORMULA, LOANS, cluster=["branch", "officer"]).bse, largest.max(axis=1))
+
+
+def test_time_gives_the_cosine_sandwich_of_the_scores_of_statsmodels():
+    peer = smf.logit(FORMULA, LOANS).fit(disp=False, tol=1e-12)
+    scores = peer.model.score_obs(peer.params).reshape(250, 4, -1).sum(axis=1)
+    nu = int(0.4 * 250 ** (2 / 3))
+    cosines = np.sqrt(2) * np.cos(
+        np.pi * np.outer(np.arange(1, nu + 1), np.arange(250) + 0.5) / 250
+    )
+    se = np.sqrt(((cosines @ scores @ peer.cov_params()) ** 2).mean())
+    fit = logit(FORMULA, LOANS.sample(frac=1, random_state=0), time="t")
+    assert_same(fit.bse, se)
+    assert_same(fit.pvalues, (peer.params / se).abs().map(lambda t: 2 * stats.t.sf(t, nu)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "degree", "written_out"),
+    [
+        ("age + duration - 1", 1, "age + duration - 1"),
+        ("age + duration", 2, "age + duration + I(age**2) + I(age * duration) + I(duration**2)"),
+    ],
+)
+def test_polynomials_and_no_intercept(formula, degree, written_out):
+    peer = smf.logit(f"repaid ~ {written_out}", LOANS).fit(disp=False, tol=1e-12)
+    found = logit(f"repaid ~ {formula}", LOANS, degree=degree).bse
+    assert found.to_numpy() == pytest.approx(peer.bse.to_numpy(), rel=1e-5)
+
+
+def test_collinear_terms_are_named_and_the_others_keep_their_errors():
+    data = LOANS.assign(years=LOANS["duration"] / 12, one=1.0)
+    with pytest.warns(MusvmWarning, match="collinear: duration, years, one\\."):
+        fit = logit("repaid ~ age + duration + years + one", data)
+    peer = smf.logit("repaid ~ age + duration", data).fit(disp=False)
+    assert_same(fit.bse.dropna(), peer.bse)
+    assert fit.bse.dropna().index.tolist() == ["Intercept", "age"]
+    assert fit.aic == pytest.approx(peer.aic)
+    assert "collinear" in fit.summary().as_text()
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_a_term_that_separates_some_rows_is_named(link):
+    data = LOANS.assign(vip=1.0 * ((ROWS < 20) & (LOANS["repaid"] == 1)))
+    count = int(data["vip"].sum())
+    with pytest.warns(MusvmWarning, match=f"predict {count} of the rows perfectly: vip\\."):
+        fit = logit("repaid ~ age + vip", data, link=link)
+    peer = getattr(smf, link)("repaid ~ age", data.query("vip == 0")).fit(disp=False)
+    assert_same(fit.bse.drop("vip"), peer.bse)
+    assert np.isnan(fit.pvalues["vip"])
+    assert fit.get_margeff().loc["vip"].isna().all()
+
+
+def test_complete_separation_leaves_no_standard_error():
+    x, z = np.random.default_rng(0).normal(size=(2, 40))
+    with pytest.warns(MusvmWarning, match="separate") as caught:
+        fit = logit("y ~ x + z", {"y": x > z, "x": x, "z": z})
+    assert len(caught) == 1
+    assert fit.bse.isna().all()
+    assert "separa" in fit.summary().as_text()
+
+
+def test_a_far_outlier_is_not_taken_for_separation():
+    data = LOANS.assign(duration=LOANS["duration"].mask(ROWS == 1, 5000))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        peer = smf.logit("repaid ~ duration", data).fit(disp=False)
+    assert_same(logit("repaid ~ duration", data).bse, peer.bse)
+
+
+def test_the_tables_show_them():
+    fit = logit(FORMULA, LOANS, cluster="branch")
+    tidy = fit.tidy().set_index("term")
+    assert_same(tidy["se"], fit.bse)
+    assert_same(tidy["marginal_effect"].dropna(), fit.get_margeff()["estimate"])
+    assert fit.glance()["llf"].item() == fit.llf
+    assert_same(fit.__maketables_coef_table__["p"], fit.pvalues)
+    assert fit.__maketables_stat__("ll") == fit.llf
+    summary = fit.summary()
+    for text in (summary.as_text(), summary.as_html(), summary.as_latex()):
+        assert "clustered (50 clusters)" in " ".join(text.split())
+        assert f"{fit.pvalues['age']:.3f}" in text
+
+
+@pytest.mark.parametrize("member", ["bse", "pvalues", "llf", "get_margeff"])
+def test_other_estimators_say_why_not(member):
+    fit = musvm("repaid ~ duration", LOANS[:200], mu=0.1, anchor="logit")
+    with pytest.raises(MusvmError, match=f"`{member}` does not apply.*fit logit\\(\\)"):
+        getattr(fit, member)()
