@@ -76,6 +76,10 @@ class Target:
         """What each row's prediction earns. `predictions` may have leading axes."""
         raise NotImplementedError
 
+    def earnings(self, predictions: Array, sample: Sample) -> Array:
+        """What judges the predictions out of sample, where the fit may have aimed at less."""
+        return self.utility(predictions, sample)
+
     def payoff(self, scores: Array, sample: Sample) -> Array:
         return self.utility(self.predict(scores, sample), sample)
 

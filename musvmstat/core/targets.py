@@ -96,6 +96,9 @@ class Decision(Target):
             return 1.0 * (predictions == sample.y)
         return sample.utility(predictions)
 
+    def earnings(self, predictions: Array, sample: Sample) -> Array:
+        return sample.utility(predictions)
+
     def learnable(self, sample: Sample) -> Array:
         """No row enters whose action is the same under both outcomes."""
         counted = sample.weights > 0

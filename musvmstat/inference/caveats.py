@@ -1,7 +1,6 @@
 """What a reader should know before trusting an interval."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.averages import average
 from musvmstat.core.errors import warn
-from musvmstat.core.sample import Sample, losses
+from musvmstat.core.sample import Sample
 from musvmstat.inference.intervals import FEW_DISAGREEMENTS, disagreements
-from musvmstat.inference.sampling import units
+from musvmstat.inference.sampling import cases, count_rows, unit_name, units
 from musvmstat.inference.scored import Scored
 from musvmstat.training.study import Study
 
@@ -54,16 +53,22 @@ def exposure(rule: Scored, constant: Scored) -> Exposure:
     "Costly" is read from what each action taken could have lost, so that an error counts against
     the interval even if it never happened.
     """
-    otherwise = replace(rule.sample, y=-rule.sample.y).utility(rule.predictions)
-    swings = rule.share * np.abs(rule.payoffs - otherwise)
+    stakes = _row_shares(rule)
+    swings = stakes * np.ptp(rule.by_outcome, axis=0)
     found = [Exposure(average(rule.payoffs, rule.sample).se, _size_biased_mean(swings))]
     differ = disagreements(rule, constant)
-    if differ.sum() >= FEW_DISAGREEMENTS:  # with fewer, the interval does not lean on the errors
-        psi_positive, psi_negative = losses(rule.sample.payoff_table)
-        at_risk = rule.share * np.where(rule.predictions > 0, psi_negative, psi_positive).clip(0)
+    # With fewer disagreements, the interval does not lean on the errors.
+    if count_rows(rule.sample, differ) >= FEW_DISAGREEMENTS:
+        at_risk = stakes * (rule.alternatives.max(axis=1) - rule.by_outcome).max(axis=0)
         se = average(rule.payoffs - constant.payoffs, rule.sample).se
         found.append(Exposure(se, _size_biased_mean(at_risk[differ])))
     return min(found, key=lambda each: each.errors)
+
+
+def _row_shares(rule: Scored) -> Array:
+    """For each entry, its row's share of the mean over all the orderings that scored it."""
+    case = np.unique(cases(rule.sample), return_inverse=True)[1]
+    return np.bincount(case, rule.share)[case]
 
 
 def _size_biased_mean(stakes: Array) -> float:
@@ -71,13 +76,14 @@ def _size_biased_mean(stakes: Array) -> float:
 
 
 def few_errors(rule: Scored, constant: Scored, subject: str, advice: str) -> Iterator[Caveat]:
-    if not rule.is_decision:
-        squares = (rule.share * (rule.payoffs - rule.mean)) ** 2
+    if not rule.target.actions:
+        case = np.unique(cases(rule.sample), return_inverse=True)[1]
+        squares = np.bincount(case, rule.share * (rule.payoffs - rule.mean)) ** 2
         if len(squares) > FEW_UNITS and squares.max() > squares.sum() / 2:
             yield Caveat(
                 f"{subject} rests on a few costly errors: one row gives over half the variance of "
-                "the pinball loss, whose mean may not exist. Differences between rules are "
-                "not affected by heavy tails in the outcome."
+                f"the {rule.target.words.measure}, whose mean may not exist. Differences between "
+                "rules are not affected by heavy tails in the outcome."
             )
     elif (found := exposure(rule, constant)).errors < FEW_COSTLY_ERRORS:
         yield Caveat(
@@ -88,15 +94,15 @@ def few_errors(rule: Scored, constant: Scored, subject: str, advice: str) -> Ite
 
 
 def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Caveat]:
-    count = int(disagreements(rule, other).sum())
+    count = count_rows(rule.sample, disagreements(rule, other))
     if count == 0:
         interval = (
             "The interval allows for a disagreement too rare to have been seen."
-            if rule.is_decision
+            if rule.target.actions
             else "There is no interval for their difference."
         )
         yield Caveat(f"{names} agree on every scored row. {interval}", warning=False)
-    elif count < FEW_DISAGREEMENTS and rule.is_decision:
+    elif count < FEW_DISAGREEMENTS and rule.target.actions:
         yield Caveat(
             f"{names} differ on only {count} of the scored rows, so the interval for their "
             "difference comes from the stakes in those rows, not from the standard error alone.",
@@ -106,25 +112,31 @@ def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Cavea
 
 def free_gain(constants: Sequence[Scored]) -> Iterator[Caveat]:
     """A constant action is taken even where the other dominates, which takes no model to see."""
-    sample, share = constants[0].sample, constants[0].share
-    if constants[0].is_decision and (count := np.count_nonzero(sample.dominant)):
-        spared = (np.where(sample.dominant == 0, action, sample.dominant) for action in (-1, 1))
-        best = max(share @ sample.utility(actions) for actions in spared)
-        free = best - max(constant.mean for constant in constants)
+    first = constants[0]
+    if not first.target.actions:
+        return
+    is_best = (first.alternatives == first.alternatives.max(axis=1, keepdims=True)).all(axis=0)
+    has_dominant = is_best.any(axis=0)
+    if count := count_rows(first.sample, has_dominant):
+        earned = np.array([constant.payoffs for constant in constants])
+        spared = np.where(has_dominant, earned.max(axis=0), earned)
+        free = (spared @ first.share).max() - (earned @ first.share).max()
         yield Caveat(
             f"In {count:,} of the rows one action is at least as good under both outcomes. Taking "
             f"it there, and one action elsewhere, needs no model and already gains {free:.4g} a "
-            "row over the better constant action.",
+            "row over the best constant action.",
             warning=False,
         )
 
 
 def few_units(sample: Sample) -> Iterator[Caveat]:
-    count = units(sample).max() + 1
-    kind = "period" if sample.periods is not None else "row"
-    kind = "cluster" if kind == "row" and sample.clusters is not None else kind
+    count, kind = units(sample).max() + 1, unit_name(sample)
     if count < 2:
-        yield Caveat(f"One {kind} was scored, which gives no standard error.")
+        advice = " For a panel, give the fit unit=." if kind == "period" and len(sample) > 1 else ""
+        yield Caveat(
+            f"One {kind} was scored, which gives no standard error, so differences between rules "
+            f"cannot be tested.{advice}"
+        )
     elif count < FEW_UNITS:
         yield Caveat(f"Only {count} {kind}s were scored, too few for a reliable standard error.")
 
@@ -142,7 +154,7 @@ def design_lost(study: Study, new: Sample, *, weighted: bool) -> Iterator[Caveat
     if schema.weights is None and np.ptp(rows.weights) > 0 and not weighted:
         yield Caveat(
             "The fit's weights were an array, so the new rows count equally. To weight them, "
-            "give weights= a column's name in the fit, or pass weights= to evaluate."
+            "give weights= a column's name in the fit, or pass weights= here."
         )
     if schema.cluster is None and rows.clusters is not None and new.clusters is None:
         yield Caveat(
@@ -152,9 +164,9 @@ def design_lost(study: Study, new: Sample, *, weighted: bool) -> Iterator[Caveat
 
 
 def defined_by_sample(study: Study) -> Iterator[Caveat]:
-    if study.schema.state:
+    if statistics := study.schema.shared_statistics:
         yield Caveat(
-            f"The outcome, payoffs or weights use {', '.join(study.schema.state)}, which was "
+            f"The outcome or the payoffs use {', '.join(statistics)}, which was "
             "computed once from all rows: it defines the problem, and no step relearnt it.",
             warning=False,
         )

@@ -86,7 +86,7 @@ def _row(rule: Scored, baseline: Scored, level: float) -> dict[str, float]:
     if rule is not baseline:
         lead = intervals.difference(rule, baseline, (1 - level) / 2)
     positive = rule.predictions > 0
-    rate = np.average(positive, weights=rule.sample.weights) if rule.is_decision else np.nan
+    rate = np.average(positive, weights=rule.sample.weights) if rule.target.actions else np.nan
     return {
         "mean_utility": rule.mean,
         "difference": lead.estimate,
@@ -152,7 +152,7 @@ def _interval_caveats(rules: dict[str, Scored], fits: list[str], baseline: str) 
     for name, rule in rules.items():
         if name != baseline:
             yield from caveats.few_disagreements(rule, base, f'"{name}" and "{baseline}"')
-    if base.is_decision:
+    if base.target.actions:
         constants = [rules[name] for name in rules if name not in fits]
         constant = max(constants, key=lambda rule: rule.mean)
         name = min(fits, key=lambda name: caveats.exposure(rules[name], constant).errors)

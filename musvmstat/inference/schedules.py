@@ -14,6 +14,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
 from musvmstat.inference.arguments import is_number
+from musvmstat.inference.dates import compare_times, time_label
 from musvmstat.learners.splits import FIRST_TRAINING_SHARE, TEST, forward_roles, pairs
 
 STEPS, STEPS_IN_TIME = 5, 10
@@ -77,6 +78,11 @@ def schedule(
     ranks, unit, is_shuffled = _order(sample, generator(seed, _ORDER_STREAM))
     places = np.unique(ranks)
     first = _units_before(start, ranks, unit, times)
+    if len(places) == 1:
+        raise InputError(
+            f"The complete rows lie in one {unit}, so forward validation has nothing to learn from "
+            f"before it scores them. It needs two {unit}s or more, not counting those lost to lags."
+        )
     if first >= len(places):
         raise InputError(
             f"Forward validation would first train on {first:,} of the {len(places):,} {unit}s, "
@@ -161,9 +167,9 @@ def _units_before(start: Any, ranks: Array, unit: str, times: pd.Series | None) 
         )
     # A number too large to be a count of periods, such as 1990, can only be a time.
     if times is not None and (is_date or (is_number(start) and start >= total)):
-        earlier = _is_before(times, start)
-        if earlier is not None and earlier.any() and not earlier.all():
-            return len(np.unique(ranks[earlier]))
+        signs = compare_times(times, start)
+        if signs is not None and signs.min() < 0 <= signs.max():
+            return len(np.unique(ranks[signs < 0]))
         if is_date:
             first, last = (time_label(times.iloc[i]) for i in (ranks.argmin(), ranks.argmax()))
             raise InputError(
@@ -171,36 +177,6 @@ def _units_before(start: Any, ranks: Array, unit: str, times: pd.Series | None) 
                 f"'{times.name}' in the complete rows; got {start!r:.60}."
             )
     return _whole_number("start", start, f"{unit}s, or a share of them between 0 and 1")
-
-
-def _is_before(times: pd.Series, start: Any) -> Array | None:
-    """Which times precede `start`; None if the two cannot be compared."""
-    try:
-        if isinstance(times.dtype, pd.CategoricalDtype):
-            if times.cat.ordered and start in times.cat.categories:
-                return (times < start).to_numpy()
-            times = times.astype(times.cat.categories.dtype)
-        if times.dtype.kind in "iuf":
-            return (times < float(start)).to_numpy()
-        if times.dtype.kind != "M" and (times == start).any():
-            return (times < start).to_numpy()
-        codes, distinct = pd.factorize(times)
-        return np.array([_timestamp(time) < _timestamp(start) for time in distinct])[codes]
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def _timestamp(time: Any) -> pd.Timestamp:
-    if isinstance(time, pd.Period):
-        return time.start_time
-    return pd.Timestamp(f"{time:.0f}" if is_number(time) else time).tz_localize(None)
-
-
-def time_label(time: Any) -> str:
-    """A value of the time column as its user would write it: 1990, 2001Q1 or 2001-03-31."""
-    if isinstance(time, pd.Timestamp):
-        return str(time.date() if time == time.normalize() else time)
-    return f"{time:.15g}" if is_number(time) else str(time)
 
 
 def _whole_number(name: str, value: Any, what: str) -> int:

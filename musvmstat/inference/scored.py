@@ -1,13 +1,13 @@
 """Rows that a rule has not seen, with what it did on them: the only input to an interval."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from musvmstat.core.arrays import Array, weighted_quantile
+from musvmstat.core.arrays import Array
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Quantile, Target
+from musvmstat.core.target import Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,16 +16,10 @@ class Scored:
     sample: Sample  # no row has zero weight
     predictions: Array  # actions, or quantiles
 
-    @property
-    def is_decision(self) -> bool:
-        return not isinstance(self.target, Quantile)
-
     @cached_property
     def payoffs(self) -> Array:
         """Each row's utility; for a quantile, minus its pinball loss."""
-        if self.is_decision:
-            return self.sample.utility(self.predictions)
-        return self.target.payoff(self.predictions, self.sample)
+        return self.target.earnings(self.predictions, self.sample)
 
     @cached_property
     def share(self) -> Array:
@@ -35,12 +29,32 @@ class Scored:
     def mean(self) -> float:
         return float(self.share @ self.payoffs)
 
+    @property
+    def rates(self) -> dict[str, float]:
+        """How often the rule takes its actions, by the name of the column in tables."""
+        found = self.target.rates(self.predictions)
+        return {name: float(np.average(found[name], weights=self.sample.weights)) for name in found}
 
-def constant_predictions(target: Target, y: Array, weights: Array) -> list[float]:
-    """The rules that use no covariate: both actions, or the training outcomes' own quantile."""
-    if isinstance(target, Quantile):
-        return [weighted_quantile(y, weights, target.level)]
-    return [-1.0, 1.0]
+    @cached_property
+    def by_outcome(self) -> Array:
+        """What its actions would earn if the outcome were -1, and if it were +1: a row each."""
+        samples = under_each_outcome(self.sample)
+        return np.array([self.target.earnings(self.predictions, each) for each in samples])
+
+    @cached_property
+    def alternatives(self) -> Array:
+        """What any action would earn, indexed by outcome, action and row."""
+        samples = under_each_outcome(self.sample)
+        return np.array([action_utilities(self.target, each) for each in samples])
+
+
+def under_each_outcome(sample: Sample) -> list[Sample]:
+    return [replace(sample, y=np.full(len(sample), outcome)) for outcome in (-1.0, 1.0)]
+
+
+def action_utilities(target: Target, sample: Sample) -> Array:
+    """What each of the target's actions would earn in each row: a row an action."""
+    return np.array([target.earnings(np.full(len(sample), a), sample) for a in target.actions])
 
 
 def constant_rules(target: Target, sample: Sample, predictions: Array) -> tuple[Scored, ...]:

@@ -4,16 +4,25 @@ from typing import Any
 
 import pandas as pd
 
+from musvmstat.training.studies import Source
 from musvmstat.training.study import Study
+from musvmstat.utility import Utility
 
 ByClass = float | tuple[float, float] | None
 
 
 class EvidenceMembers:
     _study: Study
+    _source: Source | None
 
     def evaluate(
-        self, newdata: Any, level: float = 0.95, psi_max: ByClass = None, weights: Any = None
+        self,
+        newdata: Any,
+        level: float = 0.95,
+        psi_max: ByClass = None,
+        weights: Any = None,
+        by: Any = None,
+        utility: Utility | None = None,
     ) -> pd.DataFrame:
         """Estimate what the rule earns, from rows that it has not seen.
 
@@ -24,24 +33,35 @@ class EvidenceMembers:
         level : float
             The intervals' coverage.
         psi_max : float or pair of float, optional
-            The largest possible loss. With it, the gain's interval holds in finite samples.
-        weights : array or str, optional
-            Weights for the new rows, in place of the fit's.
+            The largest possible loss from a wrong decision, or one for the (positive, negative)
+            class. With it, the gain's interval holds in finite samples.
+        weights : str, array or float, optional
+            Weights for the new rows, in place of the fit's. 1 weights them equally.
+        by : str or array, optional
+            A column or an expression. Each of its levels gets a table.
+        utility : Utility, optional
+            Payoffs that score the decisions, in place of the fit's. The rule still decides by its
+            own, so these may use what is known only afterwards.
 
         Returns
         -------
         DataFrame
-            The mean utility, and the gain over the better constant action, with standard errors and
-            intervals.
+            The mean utility, and the gain over the best constant action, with standard errors and
+            intervals. With `by`, the index is (group, row), and each group has its `action_rate`
+            and `nobs`. `attrs` holds the `notes`, `nobs`, and `undecided`, the number of rows that
+            got no decision.
 
         Examples
         --------
-        >>> fit.update(data=loans[:500]).evaluate(loans[500:]).index.tolist()
+        >>> early = fit.update(data=loans[:500])
+        >>> early.evaluate(loans[500:]).index.tolist()
         ['mean_utility', 'gain']
+        >>> early.evaluate(loans[500:], by="age > 30").columns.tolist()
+        ['estimate', 'se', 'lower', 'upper', 'action_rate', 'nobs']
         """
         from musvmstat.inference.holdout import evaluate
 
-        return evaluate(self._study, newdata, level, psi_max, weights)
+        return evaluate(self._study, newdata, level, psi_max, weights, utility=utility, by=by)
 
     def validate(
         self,
@@ -50,6 +70,11 @@ class EvidenceMembers:
         step: int | None = None,
         window: int | None = None,
         decisions: bool = False,
+        repeats: int = 1,
+        psi_max: ByClass = None,
+        by: Any = None,
+        utility: Utility | None = None,
+        weights: Any = None,
     ) -> pd.DataFrame:
         """Estimate what the rule earns by forward validation, relearning all at each step.
 
@@ -57,14 +82,27 @@ class EvidenceMembers:
         ----------
         level : float
             The intervals' coverage.
-        start : float or int, optional
-            The share or number of rows, or of periods, that only train.
+        start : float, int or date, optional
+            The share or number of rows, or of periods, that only train. With `time`, it may be
+            the first date to score.
         step : int, optional
             The rows or periods scored between two refits.
         window : int, optional
             Train on only this many of the latest rows or periods.
         decisions : bool
             Whether to give each scored row's decision instead.
+        repeats : int
+            The number of orderings of the rows to average over, which lessens the seed's effect.
+            With `time` there is one.
+        psi_max : float or pair of float, optional
+            The largest possible loss, as in `evaluate`. With it, both intervals hold in finite
+            samples.
+        by : str or array, optional
+            A column or an expression. Each of its levels gets a table.
+        utility : Utility, optional
+            Payoffs that score the decisions. Each step still learns and decides by the fit's.
+        weights : str, array or float, optional
+            Weights that score the decisions. Each step still learns with the fit's.
 
         Returns
         -------
@@ -75,10 +113,25 @@ class EvidenceMembers:
         --------
         >>> fit.validate().index.tolist()
         ['mean_utility', 'gain']
+        >>> fit.validate(repeats=2).attrs["nobs"]
+        1000
         """
         from musvmstat.inference.validate import validate
 
-        return validate(self._study, level, start, step, window, decisions)
+        return validate(
+            self._study,
+            level,
+            start,
+            step,
+            window,
+            decisions,
+            repeats=repeats,
+            psi_max=psi_max,
+            by=by,
+            utility=utility,
+            weights=weights,
+            data=None if self._source is None else self._source.data,
+        )
 
     def bounds(
         self,

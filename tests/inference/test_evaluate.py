@@ -11,7 +11,7 @@ from scipy import stats
 from musvmstat import MusvmWarning, Utility, logit, musvm, quantile_svm
 from musvmstat.inference import betting
 from musvmstat.inference.holdout import assess_holdout
-from tests.inference.firms import NEW, OLD, PROFIT, draw, earned
+from tests.inference.firms import EARLIER, NEW, OLD, PROFIT, draw, earned
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_weights_and_clusters_match_statsmodels():
 
 
 def test_a_time_series_gets_the_cosine_error_in_any_row_order():
-    fit, T = logit("y ~ x", OLD, PROFIT, time="t"), len(NEW)
+    fit, T = logit("y ~ x", EARLIER, PROFIT, time="t"), len(NEW)
     D, nu = earned(fit.predict(NEW)), int(0.4 * T ** (2 / 3))
     waves = np.cos(np.pi * np.outer(np.arange(1, nu + 1), np.arange(T) + 0.5) / T)
     se = math.sqrt(np.mean(2 / T * (waves @ D) ** 2) / T)
@@ -108,7 +108,7 @@ def test_psi_max_changes_only_the_gains_interval_and_sorting_does_no_harm(fit):
     [({"weights": "w"}, "weights"), ({"cluster": "firm"}, "clusters"), ({"time": "t"}, "time")],
 )
 def test_the_betting_bound_says_what_it_does_not_cover(options, name):
-    fit = logit("y ~ x", OLD, PROFIT, **options)
+    fit = logit("y ~ x", EARLIER, PROFIT, **options)
     with pytest.warns(MusvmWarning, match=f"does not cover .*{name}"):
         table = fit.evaluate(NEW, psi_max=3)
     pd.testing.assert_frame_equal(table, fit.evaluate(NEW))

@@ -8,6 +8,7 @@ import pytest
 
 import musvmstat
 from musvmstat import MusvmError, compare, musvm
+from musvmstat.inference.findings import findings
 from musvmstat.output import content
 from musvmstat.output.content import Document, plain
 from musvmstat.output.naming import Names
@@ -58,7 +59,8 @@ def test_every_kind_of_fit_has_a_report_that_explains_each_part(kind):
 
 def test_the_intervals_are_those_of_validate_or_evaluate():
     fit = example("poly")
-    for newdata, expected in ((None, fit.validate()), (NEW, fit.evaluate(NEW))):
+    settled = fit.validate(repeats=findings(fit._study).assessment.repeats)
+    for newdata, expected in ((None, settled), (NEW, fit.evaluate(NEW))):
         document = compose(fit._study, newdata)
         shown = [values(row) for row in table(document, "Out of sample").values()]
         np.testing.assert_allclose(shown, expected, atol=1e-4)
@@ -135,11 +137,11 @@ def test_the_page_asks_for_nothing_and_fits_wide_and_narrow_screens(page, tmp_pa
             assert drawn == [True] * 6
 
 
-def test_a_large_sample_gives_a_small_report_from_one_more_fit(tmp_path):
+def test_a_large_sample_gives_a_small_report_from_one_fit_an_ordering(tmp_path):
     fit = musvm("y ~ x + z", rows(25_000), UTILITY, mu=0.01, **QUICK)
     path = fit.report(tmp_path / "large.html")
     assert path.stat().st_size < 1_000_000
-    assert "7,500 rows were scored in 1 step" in path.read_text(encoding="utf-8")
+    assert "12,500 rows were scored in 1 step" in path.read_text(encoding="utf-8")
 
 
 def test_a_sample_too_small_to_validate_still_gets_a_report():

@@ -1,0 +1,218 @@
+"""Bounds on a rule's loss, gain and mean utility that hold in finite samples.
+
+A row's loss is what the rule earned less than the best action in hindsight. `psi_max` declares the
+most that each constant action can lose, which bounds every difference between two rules.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.parallel import generator
+from musvmstat.core.sample import Sample
+from musvmstat.core.target import Target
+from musvmstat.inference import arguments, betting
+from musvmstat.inference.arguments import Pair
+from musvmstat.inference.ledger import Ledger
+from musvmstat.inference.martingale import drifting_mean_bound
+from musvmstat.inference.scored import action_utilities, under_each_outcome
+
+_BETTING_STREAM = 102
+_ROUNDING = 1e-9
+
+Span = tuple[float, float]
+
+
+def largest_losses(target: Target, sample: Sample) -> Array:
+    """The most that each constant action lost on these rows. Dominant rows count too."""
+    utilities = action_utilities(target, sample)
+    return (utilities.max(axis=0) - utilities).max(axis=1)
+
+
+def declared_losses(psi_max: Pair, target: Target, sample: Sample) -> Array:
+    """The most that each constant action can lose, after a check against these rows."""
+    seen = largest_losses(target, sample)
+    if len(seen) == len(psi_max):
+        arguments.check_psi_max(psi_max, Pair(*seen))
+        return np.array(psi_max)
+    arguments.check_supremum("psi_max", max(psi_max), seen.max(), "the loss from a wrong action")
+    return np.full(len(seen), max(psi_max))
+
+
+def _lead_span(limits: Array, action: int) -> Span:
+    """Leaving a constant action wins at most its loss, and loses at most another action's."""
+    return -np.delete(limits, action).max(), limits[action]
+
+
+def utility_span(target: Target, sample: Sample, limits: Array) -> Span | None:
+    """The range of a row's utility, if `limits` imply one.
+
+    Losses fix only the differences between actions. The level is known where, under each outcome,
+    one action's payoff or the mean of all actions' is the same in every row.
+    """
+    ends = []
+    for supposed in under_each_outcome(sample):
+        utilities = action_utilities(target, supposed)
+        reach = limits.max() * (1 - 1 / len(limits))
+        references = [(each, _lead_span(limits, a)) for a, each in enumerate(utilities)]
+        references.append((utilities.mean(axis=0), (-reach, reach)))
+        spans = [
+            np.add(level[0], span)
+            for level, span in references
+            if np.ptp(level) <= _ROUNDING * limits.max()
+        ]
+        if not spans:
+            return None
+        ends += [max(span[0] for span in spans), min(span[1] for span in spans)]
+    return min(ends), max(ends)
+
+
+class FiniteSample(Protocol):
+    """A way to replace large-sample intervals by ones that hold at any sample size."""
+
+    @property
+    def method(self) -> str:
+        """A sentence that names it."""
+
+    def ends(self, ledger: Ledger, tail: float) -> dict[str, Span]:
+        """The intervals that it can give, by their row in the table."""
+
+
+@dataclass(frozen=True, eq=False)
+class Betting:
+    """For one fixed rule on independent rows."""
+
+    limits: Array
+    seed: int
+    method = "The gain's interval is a betting bound, which holds in finite samples."
+
+    def ends(self, ledger: Ledger, tail: float) -> dict[str, Span]:
+        order = generator(self.seed, _BETTING_STREAM).permutation(len(ledger.sample))
+        lower = upper = np.inf
+        for action, constant in enumerate(ledger.constants.values()):
+            D = (ledger.rule.payoffs - constant.payoffs)[order]
+            lo, hi = _lead_span(self.limits, action)
+            lower = min(lower, betting.lower_bound(D, lo, hi, tail))
+            upper = min(upper, -betting.lower_bound(-D, -hi, -lo, tail / len(self.limits)))
+        return {"gain": (lower, upper)}
+
+
+@dataclass(frozen=True, eq=False)
+class Martingale:
+    """For the changing rules of forward validation."""
+
+    limits: Array
+    span: Span | None  # of a row's utility
+
+    @property
+    def method(self) -> str:
+        if self.span is None:
+            return "The gain's interval is a martingale bound, which holds in finite samples."
+        return "Both intervals are martingale bounds, which hold in finite samples."
+
+    def ends(self, ledger: Ledger, tail: float) -> dict[str, Span]:
+        # Only the truly best constant's bound has to hold below, but all have to hold above.
+        leads = _leads(ledger, self.limits)
+        lower = min(lead.lower(tail) for lead in leads)
+        found = {"gain": (lower, min(lead.upper(tail / len(leads)) for lead in leads))}
+        if self.span is not None:
+            mean = _Quantity(ledger, lambda earned, _: earned, self.span)
+            found["mean_utility"] = mean.lower(tail), mean.upper(tail)
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Quantity:
+    """A bounded function of what a rule earned on a row, and of what each action would have."""
+
+    ledger: Ledger
+    function: Callable[[Array, Array], Array]
+    span: Span
+
+    def lower(self, delta: float) -> float:
+        return self._bound(1, delta)
+
+    def upper(self, delta: float) -> float:
+        return -self._bound(-1, delta)
+
+    def _bound(self, sign: int, delta: float) -> float:
+        rule, orderings = self.ledger.rule, self.ledger.orderings
+        values = sign * self.function(rule.payoffs, action_utilities(rule.target, rule.sample))
+        numbers = np.unique(orderings)
+        runs = [values[orderings == number] for number in numbers]
+        guesses = [self._guess(self.ledger.earlier[number]) for number in numbers]
+        lo, hi = sorted(sign * end for end in self.span)
+        return drifting_mean_bound(runs, guesses, lo, hi, delta) if lo < hi else lo
+
+    def _guess(self, earlier: Sample) -> float:
+        """The standard deviation under actions drawn at random, on rows that are never scored."""
+        if not len(earlier):
+            return (self.span[1] - self.span[0]) / 4
+        utilities = action_utilities(self.ledger.rule.target, earlier)
+        return float(self.function(utilities, utilities).std())
+
+
+def _leads(ledger: Ledger, limits: Array) -> list[_Quantity]:
+    """The rule's lead over each constant action."""
+
+    def lead(action: int) -> _Quantity:
+        span = _lead_span(limits, action)
+        return _Quantity(ledger, lambda earned, each: earned - each[action], span)
+
+    return [lead(action) for action in range(len(limits))]
+
+
+class Guarantee(NamedTuple):
+    """The figures of a report's bounds section. Each bound errs with probability `delta`."""
+
+    loss: float  # the mean on the scored rows
+    loss_bound: float  # the expected loss is at most this
+    constant_losses: dict[str, float]  # each constant action's mean, on the same rows
+    gain: float  # over the best of those
+    gain_bound: float  # the expected gain is at least this
+    largest_loss: float
+    delta: float
+    guaranteed: bool  # False: the largest loss was taken from the sample
+    covers: str  # which rule the bounds are about, as a noun phrase
+
+
+def obstacle(ledger: Ledger) -> str:
+    """Why `guarantee` has nothing to give, in a clause, or else ""."""
+    if not ledger.rule.target.actions:
+        return f"the {ledger.rule.target.words.measure} is unbounded"
+    if ledger.uncovered:
+        return f"it does not cover {' or '.join(ledger.uncovered)}"
+    return ""
+
+
+def guarantee(ledger: Ledger, delta: float = 0.05, psi_max: Pair | None = None) -> Guarantee | None:
+    """Bounds on the loss and the gain of the rule that `ledger.covers` names, if they apply."""
+    if obstacle(ledger):
+        return None
+    rule, samples = ledger.rule, (ledger.sample, ledger.earlier[0])
+    limits = np.max(
+        [
+            largest_losses(rule.target, sample)
+            if psi_max is None
+            else declared_losses(psi_max, rule.target, sample)
+            for sample in samples
+            if len(sample)
+        ],
+        axis=0,
+    )
+    best = float(rule.share @ action_utilities(rule.target, rule.sample).max(axis=0))
+    loss = _Quantity(ledger, lambda earned, each: each.max(axis=0) - earned, (0.0, limits.max()))
+    return Guarantee(
+        loss=best - rule.mean,
+        loss_bound=loss.upper(delta),
+        constant_losses={name: best - each.mean for name, each in ledger.constants.items()},
+        gain=float(rule.share @ ledger.gains),
+        gain_bound=min(lead.lower(delta) for lead in _leads(ledger, limits)),
+        largest_loss=float(limits.max()),
+        delta=delta,
+        guaranteed=psi_max is not None,
+        covers=ledger.covers,
+    )

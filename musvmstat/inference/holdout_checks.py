@@ -1,0 +1,117 @@
+"""What is amiss with a holdout, compared with the rows that the rule was fitted to."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from musvmstat.core.errors import MusvmWarning
+from musvmstat.core.sample import Sample
+from musvmstat.inference.caveats import Caveat
+from musvmstat.inference.dates import compare_times, time_label
+from musvmstat.inputs.rows import Rows
+from musvmstat.training.study import Study
+
+# Two outcome shares are far apart if their odds differ by this factor, and beyond chance.
+_FAR_ODDS = np.log(1.25)
+_BEYOND_CHANCE = 3.5
+
+
+def count_undecided(study: Study, frame: pd.DataFrame, rows: Rows) -> int:
+    """How many rows of `frame` the rule cannot decide. `rows` are those that could be scored."""
+    needed = [name in study.schema.predictors for name in rows.missing]
+    if not any(needed):
+        return 0
+    if all(needed):
+        return len(rows.index) - len(rows)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MusvmWarning)  # the first reading gave them
+        return len(rows.index) - len(study.schema.read(frame, outcome=False))
+
+
+def unscored(study: Study, rows: Rows, undecided: int) -> Iterator[Caveat]:
+    given = len(rows.index)
+    if len(rows) == given:
+        return
+    text = (
+        f"{given - len(rows):,} of the {given:,} new rows have missing values and were not scored."
+    )
+    if not undecided:
+        yield Caveat(f"{text} All got a decision, but lack {_lacking(rows.missing)}.")
+        return
+    needed = [name for name in rows.missing if name in study.schema.predictors]
+    text += (
+        f" {undecided:,} got no decision, for lack of {_lacking(needed)}, so the figures are not "
+        "those of deciding every row."
+    )
+    yield Caveat(text + advice_on_missing(study, needed))
+
+
+def left_out_of_fit(study: Study) -> Iterator[Caveat]:
+    """Forward validation never sees the rows that the fit dropped."""
+    rows = study.rows
+    if len(rows) < len(rows.index):
+        text = (
+            f"{len(rows.index) - len(rows):,} of the data's {len(rows.index):,} rows lack "
+            f"{_lacking(rows.missing)}. They got no decision here, and are not in the figures."
+        )
+        yield Caveat(text + advice_on_missing(study, rows.missing), warning=False)
+
+
+def advice_on_missing(study: Study, names: Iterable[str]) -> str:
+    schema = study.schema
+    lags = {shift.value for each in schema.variables for shift in each.expression.shifts}
+    if schema.missing == "drop" and set(schema.covariates).intersection(names) - lags:
+        return ' A fit with missing="model" decides rows that lack a covariate.'
+    return ""
+
+
+def _lacking(names: Iterable[str]) -> str:
+    first, *others = (f"'{name}'" for name in names)
+    return " or ".join([first, *others]) if len(others) < 4 else f"{first} or other columns"
+
+
+def weights_misapplied(training: Sample, new: Sample) -> Iterator[Caveat]:
+    """Weights that undo oversampling distort new rows that were not oversampled."""
+    (old, old_weighted), (fresh, fresh_weighted) = _shares(training), _shares(new)
+    shifts = logit(old_weighted) - logit(old), logit(fresh_weighted) - logit(fresh)
+    if not (np.isfinite(shifts).all() and np.abs(shifts).min() > _FAR_ODDS):
+        return
+    chance = np.sqrt(old * (1 - old) * (1 / len(training) + 1 / len(new)))
+    if abs(logit(fresh) - logit(old)) > _FAR_ODDS and abs(fresh - old) > _BEYOND_CHANCE * chance:
+        yield Caveat(
+            f"The fit's weights depend on the outcome, which is positive in {old:.1%} of the "
+            f"training rows but in {fresh:.1%} of the new ones, or {fresh_weighted:.1%} once they "
+            "are weighted. If the weights undo oversampling and the new rows were not oversampled, "
+            "these figures are wrong: pass weights=1."
+        )
+
+
+def _shares(sample: Sample) -> tuple[float, float]:
+    """The share of positive outcomes among the rows that count, without and with their weights."""
+    positive = sample.y > 0
+    weighted = np.average(positive, weights=sample.weights)
+    return float(positive[sample.weights > 0].mean()), float(weighted)
+
+
+def not_after_training(study: Study, times: pd.Series | None) -> Iterator[Caveat]:
+    """`times` are those of the scored rows."""
+    periods, name = study.rows.periods, study.schema.time
+    if times is None or periods is None:
+        return
+    last = study.rows.frame[name].iloc[np.where(study.rows.weights > 0, periods, -1).argmax()]
+    signs = compare_times(times, last)
+    if signs is None or (signs > 0).all():
+        return
+    early = times[signs <= 0].drop_duplicates()
+    if isinstance(early.dtype, pd.CategoricalDtype) and not early.cat.ordered:
+        early = early.astype(early.cat.categories.dtype)
+    first, final = time_label(early.min()), time_label(early.max())
+    dates = first if first == final else f"{first} to {final}"
+    yield Caveat(
+        f"{np.sum(signs <= 0):,} of the scored rows, dated {dates}, are not after the last "
+        f"training period, {time_label(last)}. The rule has seen those times or later ones, so "
+        "this is no test of a forecast. Pass only later periods, or use forward validation."
+    )
