@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from benchmarks import coverage, kernel, linear, localized, tuning
+from benchmarks import coverage, guarantee, kernel, linear, localized, seeds, tuning
 
 
 def main():
@@ -20,6 +20,8 @@ def main():
         "localized": localized.accuracy,
         "tuning": tuning.main,
         "coverage": coverage.main,
+        "guarantee": guarantee.main,
+        "seeds": seeds.main,
     }
     if unknown := set(given.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")

@@ -7,136 +7,118 @@ validation it is the average over the scored rows of the true value of the rule 
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import signal, special, stats
 
-from musvmstat import MusvmWarning, Utility, compare, logit, musvm
+from benchmarks import worlds
+from benchmarks.steps import recorded
+from benchmarks.worlds import EVEN, NO_SIGNAL, RARE_LOSS, SERIES, SURVEY, Rng, World, true_values
+from musvmstat import MusvmWarning, compare, logit, musvm
+from musvmstat.core.averages import average
 from musvmstat.core.parallel import generator
-from musvmstat.inference.validate import assess_forward
-from musvmstat.simulation import Design, preference
+from musvmstat.inference.arguments import pair
+from musvmstat.inference.guarantees import guarantee
+from musvmstat.inference.scored import Scored
+from musvmstat.inference.validate import Validation
+from musvmstat.training.study import Study
 
-LEVEL, SEED, REPLICATIONS = 0.95, 2024, 400
-TRAINING_ROWS, NEW_ROWS, FORWARD_ROWS = 300, 500, 400
-EVEN = Utility.from_cutoff(0.5, b=20)
+LEVEL, SEED, REPLICATIONS = 0.95, 2024, 500
+TRAINING_ROWS, NEW_ROWS, FORWARD_ROWS, PEOPLE, REPEATS = 300, 500, 400, 200, 4
 FIXED = {"kernel": "rbf", "mu": 0.003, "tau": 1.0, "n_jobs": 1}
-TUNED = FIXED | {"mu": [0.03, 0.003], "tau": [0.25, 2.0], "cv": 3}
+GRID = {"mu": (0.03, 0.003), "tau": (0.25, 2.0)}
+FIRST, SECOND = worlds.PREFERENCES[1], worlds.PREFERENCES[3]
+SHOCK = 0.5  # the standard deviation of what a panel's wave shares
 
-Rng = np.random.Generator
 Trial = Callable[[Rng], dict[str, bool]]  # whether each named interval covered
 
 
-class World(NamedTuple):
-    draw: Callable[[int, Rng], pd.DataFrame]
-    nodes: pd.DataFrame  # equally likely covariates, with P(y = 1 | x) as the column p
-    formula: str
-    utility: Utility
-    psi_max: Any = None  # None: the betting bound does not apply
-    options: dict[str, Any] = {}  # noqa: RUF012
-
-
-def _midpoints(count: int) -> np.ndarray:
-    return (np.arange(count) + 0.5) / count
-
-
-def _independent(design: Design, nodes: dict[str, np.ndarray], psi_max: Any) -> World:
-    frame = pd.DataFrame(nodes)
-    frame["p"] = design.probability(frame)
-    return World(design.sample, frame, design.formula, design.utility, psi_max)
-
-
-def _on_a_line(probability: Callable[[Any], Any], utility: Utility, psi_max: Any) -> World:
-    design = Design("", lambda rng, n: {"x": rng.random(n)}, probability, utility, "y ~ x")
-    return _independent(design, {"x": _midpoints(1000)}, psi_max)
-
-
-def _probit(noise: Callable[[int, Rng], np.ndarray], options: dict[str, Any]) -> World:
-    """y = sign(x + e), where x and e are independent draws of a standard normal process."""
-
-    def draw(n: int, rng: Rng) -> pd.DataFrame:
-        x, rows = noise(n, rng), np.arange(n)
-        y = np.where(x + noise(n, rng) > 0, 1, -1)
-        data = pd.DataFrame({"x": x, "y": y, "t": rows, "group": rows // 10, "w": 1.0})
-        if "weights" in options:  # keep half of the positive rows, and count each twice
-            data = data.assign(w=1.0 + (y > 0))[(y < 0) | (rng.random(n) < 0.5)]
-        return data
-
-    x = special.ndtri(_midpoints(1000))
-    return World(draw, pd.DataFrame({"x": x, "p": special.ndtr(x)}), "y ~ x", EVEN, None, options)
-
-
-def _autoregressive(n: int, rng: Rng) -> np.ndarray:
-    return signal.lfilter([np.sqrt(0.75)], [1, -0.5], rng.normal(size=n + 30))[30:]
-
-
-def _clustered(n: int, rng: Rng) -> np.ndarray:
-    return (rng.normal(size=n // 10).repeat(10) + rng.normal(size=n)) / np.sqrt(2)
-
-
-_SQUARE = 7 * np.reshape(np.meshgrid(_midpoints(61), _midpoints(59)), (2, -1)) - 3.5
-FIRST = _independent(preference(1), {"x": 5 * stats.beta.ppf(_midpoints(1000), 1, 1.3) - 2.5}, 10)
-SECOND = _independent(preference(3), {"x1": _SQUARE[0], "x2": _SQUARE[1]}, (5, 15))
-NO_SIGNAL = _on_a_line(lambda data: np.full(len(data), 0.5), EVEN, 10)
-RARE_LOSS = _on_a_line(
-    lambda data: np.where(data["x"] > 0.2, 0.992, 0.7),
-    Utility(true_positive=1, false_positive=-50),
-    (1, 50),
-)
-SERIES = _probit(_autoregressive, {"time": "t"})
-SURVEY = _probit(_clustered, {"cluster": "group", "weights": "w"})
-
-
-def true_values(world: World, actions: np.ndarray) -> np.ndarray:
-    """The mean utility of these actions at the nodes, and their gain over the better constant."""
-    U, p = world.utility.table(world.nodes), world.nodes["p"]
-    positive = (p * U["true_positive"] + (1 - p) * U["false_positive"]).to_numpy()
-    negative = (p * U["false_negative"] + (1 - p) * U["true_negative"]).to_numpy()
-    value = np.where(np.asarray(actions) > 0, positive, negative).mean(axis=-1)
-    return np.stack([value, value - max(positive.mean(), negative.mean())], axis=-1)
-
-
-def _covered(table: pd.DataFrame, truth: np.ndarray) -> dict[str, bool]:
-    return dict((table["lower"] <= truth) & (truth <= table["upper"]))
+def covered(table: pd.DataFrame, truth: np.ndarray, suffix: str = "") -> dict[str, bool]:
+    return dict(((table["lower"] <= truth) & (truth <= table["upper"])).add_suffix(suffix))
 
 
 def holdout(world: World, rng: Rng) -> dict[str, bool]:
     data, new = world.draw(TRAINING_ROWS, rng), world.draw(NEW_ROWS, rng)
     fit = musvm(world.formula, data, world.utility, **FIXED, **world.options)
     truth = true_values(world, fit.predict(world.nodes))
-    covered = _covered(fit.evaluate(new, LEVEL), truth)
+    found = covered(fit.evaluate(new, LEVEL), truth)
     if world.psi_max is not None:
-        covered["betting"] = _covered(fit.evaluate(new, LEVEL, world.psi_max), truth)["gain"]
-    return covered
+        found["gain, psi_max"] = covered(fit.evaluate(new, LEVEL, world.psi_max), truth)["gain"]
+    return found
 
 
-@dataclass(frozen=True)
-class _Recording:
-    """A learner that keeps the rule of each step."""
-
-    inner: Any
-    rules: list[Any] = field(default_factory=list)
-
-    def learn(self, *arguments: Any) -> Any:
-        learnt = self.inner.learn(*arguments)
-        self.rules.append(learnt.rule)
-        return learnt
+def tuned_steps(world: World, data: pd.DataFrame) -> Study:
+    """Only the steps need tuning, so the fit to all rows is the cheap one."""
+    study = musvm(world.formula, data, world.utility, cv=3, **FIXED, **world.options)._study
+    learner = replace(study.spec.learner, inner=replace(study.spec.estimator, **GRID))
+    return replace(study, spec=replace(study.spec, learner=learner))
 
 
-def forward(world: World, rng: Rng) -> dict[str, bool]:
-    data = world.draw(FORWARD_ROWS, rng)
-    # Only the steps need tuning, so the fit to all rows is the cheap one.
-    study = musvm(world.formula, data, world.utility, **(TUNED | FIXED), **world.options)._study
-    grid = {name: tuple(TUNED[name]) for name in ("mu", "tau")}
-    learner = _Recording(replace(study.spec.learner, inner=replace(study.spec.estimator, **grid)))
-    study = replace(study, spec=replace(study.spec, learner=learner))
-    table = assess_forward(study, LEVEL, step=70).table  # four steps of equal size
-    _, nodes = study.read(world.nodes, outcome=False)
-    truth = true_values(world, np.array([rule.score(nodes) for rule in learner.rules]))
-    return _covered(table, truth.mean(axis=0))
+def logit_steps(world: World, data: pd.DataFrame) -> Study:
+    return logit(world.formula, data, world.utility, n_jobs=1, **world.options)._study
+
+
+def forward(
+    world: World, rng: Rng, repeats: int = 1, fit: Callable[..., Study] = tuned_steps
+) -> dict[str, bool]:
+    study, recording = recorded(fit(world, world.draw(FORWARD_ROWS, rng)))
+    validation = Validation(study, step=7 if "cluster" in world.options else 70)  # four steps
+    found = validation.assess(LEVEL, repeats)
+    rows = validation.decisions(repeats)
+    shares = rows.groupby(rows.columns.intersection(["repeat", "step"]).tolist())["weight"].sum()
+    actions = recording.actions(study, world)
+    truth = np.average(true_values(world, actions), axis=0, weights=shares)
+    result = covered(found.table, truth)
+    if repeats > 1 and "cluster" not in world.options:
+        result["mean, by row"] = _covered_by_row_means(found.rule, truth[0])
+    if world.psi_max is not None:
+        certain = validation.assess(LEVEL, repeats, world.psi_max)
+        result |= covered(certain.table, truth, ", psi_max")
+        bounds = guarantee(found.ledger, 1 - LEVEL, pair("psi_max", world.psi_max))
+        result["loss bound"] = bounds.loss_bound >= worlds.true_losses(world, actions)[0].mean()
+        result["gain bound"] = bounds.gain_bound <= truth[1]
+    return result
+
+
+def _covered_by_row_means(rule: Scored, truth: float) -> bool:
+    """The narrower interval that averages each row's payoffs, and takes rows as independent."""
+    by_row = replace(rule.sample, clusters=rule.sample.cases, cases=None, orderings=None)
+    mean, se, _ = average(rule.payoffs, by_row)
+    return abs(mean - truth) <= 1.97 * se
+
+
+def next_wave(rng: Rng) -> dict[str, bool]:
+    """Fit two waves and score the third, whose shock the interval is conditional on."""
+    shocks = rng.normal(0, SHOCK, 3)
+    data = worlds.panel(PEOPLE, shocks, rng)
+    fit = logit("y ~ x", data[data["wave"] < 2], EVEN, time="wave", unit="person", n_jobs=1)
+    world = worlds.panel_world(shocks[2])
+    truth = true_values(world, fit.predict(world.nodes))
+    return covered(fit.evaluate(data[data["wave"] == 2], LEVEL), truth)
+
+
+def three_waves(rng: Rng) -> dict[str, bool]:
+    shocks = rng.normal(0, SHOCK, 3)
+    data = worlds.panel(PEOPLE, shocks, rng)
+    fit = logit("y ~ x", data, EVEN, time="wave", unit="person", n_jobs=1)
+    study, recording = recorded(fit._study)
+    table = Validation(study).assess(LEVEL).table
+    waves = [worlds.panel_world(shock) for shock in shocks[1:]]
+    both = SERIES._replace(nodes=pd.concat([wave.nodes for wave in waves], ignore_index=True))
+    return covered(table, true_values(both, recording.actions(study, SERIES).ravel()))
+
+
+def two_way(rng: Rng) -> dict[str, bool]:
+    """Twenty new waves, with an interval for all waves that might have been."""
+    data = worlds.panel(PEOPLE // 2, rng.normal(0, SHOCK, 22), rng)
+    design = {"time": "wave", "unit": "person", "cluster": ["person", "wave"]}
+    fit = logit("y ~ x", data[data["wave"] < 2], EVEN, n_jobs=1, **design)
+    world = worlds.panel_world(0, SHOCK)
+    truth = true_values(world, fit.predict(world.nodes))
+    return covered(fit.evaluate(data[data["wave"] >= 2], LEVEL), truth)
 
 
 def near_identical(rng: Rng) -> dict[str, bool]:
@@ -156,7 +138,7 @@ def tuned_on_scored_rows(rng: Rng) -> dict[str, bool]:
     profits = np.sign(slopes[:, None] * np.sin(np.outer(frequencies, new["x"]))) @ new["y"]
     best = logit(f"y ~ sin({frequencies[profits.argmax()]} * x) - 1", data, EVEN, n_jobs=1)
     truth = true_values(NO_SIGNAL, best.predict(NO_SIGNAL.nodes))
-    return {"mean_utility": _covered(best.evaluate(new, LEVEL), truth)["mean_utility"]}
+    return {"mean_utility": covered(best.evaluate(new, LEVEL), truth)["mean_utility"]}
 
 
 class Experiment(NamedTuple):
@@ -165,21 +147,37 @@ class Experiment(NamedTuple):
     may_fail: tuple[str, ...] = ()
 
 
+_LARGE_SAMPLE, _BY_ROW = ("mean_utility", "gain"), ("mean, by row",)
+_repeated = partial(forward, repeats=REPEATS)
+# An experiment draws from the stream of its position, so add new ones at the end.
 EXPERIMENTS = {
     "holdout, Preference 1": Experiment(partial(holdout, FIRST)),
     "holdout, Preference 3": Experiment(partial(holdout, SECOND)),
     "holdout, no signal": Experiment(partial(holdout, NO_SIGNAL)),
     "holdout, AR(1) at 0.5": Experiment(partial(holdout, SERIES)),
     "holdout, clusters and weights": Experiment(partial(holdout, SURVEY)),
-    "holdout, rare large losses": Experiment(
-        partial(holdout, RARE_LOSS), may_fail=("mean_utility", "gain")
-    ),
+    "holdout, rare large losses": Experiment(partial(holdout, RARE_LOSS), may_fail=_LARGE_SAMPLE),
     "forward, Preference 1": Experiment(partial(forward, FIRST)),
     "forward, Preference 3": Experiment(partial(forward, SECOND)),
     "forward, no signal": Experiment(partial(forward, NO_SIGNAL)),
     "forward, AR(1) at 0.5": Experiment(partial(forward, SERIES)),
     "compare, near-identical rules": Experiment(near_identical),
     "control, tuned on scored rows": Experiment(tuned_on_scored_rows, must_fail=("mean_utility",)),
+    "forward, rare large losses": Experiment(
+        partial(forward, RARE_LOSS, fit=logit_steps), may_fail=_LARGE_SAMPLE
+    ),
+    "repeats, Preference 3": Experiment(partial(_repeated, SECOND), may_fail=_BY_ROW),
+    "repeats, no signal": Experiment(partial(_repeated, NO_SIGNAL), may_fail=_BY_ROW),
+    "repeats, no signal, logit": Experiment(
+        partial(_repeated, NO_SIGNAL, fit=logit_steps), must_fail=_BY_ROW
+    ),
+    "repeats, clusters and weights": Experiment(partial(_repeated, SURVEY, fit=logit_steps)),
+    "repeats, rare large losses": Experiment(
+        partial(_repeated, RARE_LOSS, fit=logit_steps), may_fail=_LARGE_SAMPLE + _BY_ROW
+    ),
+    "panel, one new wave": Experiment(next_wave),
+    "panel, three waves forward": Experiment(three_waves),
+    "panel, two-way clusters": Experiment(two_way),
 }
 
 
@@ -196,16 +194,16 @@ def measure(name: str, replications: int) -> Iterator[Coverage]:
         warnings.simplefilter("ignore", MusvmWarning)
         for replication in range(replications):
             rng = generator(SEED, list(EXPERIMENTS).index(name), replication)
-            for interval, covered in EXPERIMENTS[name].trial(rng).items():
-                outcomes[interval].append(covered)
+            for interval, held in EXPERIMENTS[name].trial(rng).items():
+                outcomes[interval].append(held)
     least = LEVEL - 3 * np.sqrt(LEVEL * (1 - LEVEL) / replications)
-    for interval, covered in outcomes.items():
-        share = float(np.mean(covered))
+    for interval, held in outcomes.items():
+        share = float(np.mean(held))
         yield Coverage(interval, share, np.sqrt(share * (1 - share) / replications), share >= least)
 
 
 def main(quick: bool) -> None:
-    print(f"{'':<32}{'interval':<14}{'runs':>5}{'coverage':>10}{'s.e.':>7}")
+    print(f"{'':<32}{'interval':<24}{'runs':>5}{'coverage':>10}{'s.e.':>7}")
     for name, experiment in EXPERIMENTS.items():
         replications = 25 if quick else REPLICATIONS
         for interval, share, se, holds in measure(name, replications):
@@ -215,4 +213,4 @@ def main(quick: bool) -> None:
             elif interval in experiment.may_fail and not holds:
                 verdict = "fails, as documented"
             figures = f"{replications:>5}{share:>10.3f}{se:>7.3f}"
-            print(f"{name:<32}{interval:<14}{figures}  {verdict}", flush=True)
+            print(f"{name:<32}{interval:<24}{figures}  {verdict}", flush=True)

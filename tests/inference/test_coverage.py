@@ -1,27 +1,85 @@
-"""A small seeded run of benchmarks/coverage.py."""
+"""Coverage from enough replications to fail: each limit is three Monte Carlo errors from 95%.
+
+benchmarks/coverage.py measures the same with real fits, which are too slow for that here.
+"""
+
+import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from benchmarks import coverage
+from benchmarks import coverage, worlds
+from musvmstat import MusvmWarning, logit
+from musvmstat.core.averages import average
+from musvmstat.core.sample import Sample
+from musvmstat.inference.schedules import repeated, schedule
+
+
+def least(replications):
+    return 0.95 - 3 * np.sqrt(0.95 * 0.05 / replications)
+
+
+def holds(values, sample, truth=0.0):
+    mean, se, dof = average(values, sample)
+    return abs(mean - truth) <= stats.t.ppf(0.975, dof) * se
+
+
+def test_a_holdout_covers_without_being_wide():
+    world, rng = worlds.PREFERENCES[3], np.random.default_rng(0)
+    fit = logit(world.formula, world.draw(300, rng), world.utility)
+    truth = worlds.true_values(world, fit.predict(world.nodes))
+    rows, size, replications = world.draw(60_000, rng), 200, 300
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MusvmWarning)
+        tables = [fit.evaluate(rows[i * size : (i + 1) * size]) for i in range(replications)]
+    found = [coverage.covered(table, truth) for table in tables]
+    assert least(replications) <= np.mean([each["mean_utility"] for each in found]) <= 0.99
+    assert least(replications) <= np.mean([each["gain"] for each in found])
+
+
+@pytest.mark.parametrize("repeats", [1, 6])
+def test_forward_validation_covers_a_rule_that_follows_noise(repeats):
+    """The rule takes the side of the past's majority, the worst case for a mean over orderings."""
+    n, replications, rng = 200, 1000, np.random.default_rng(1)
+    rows = Sample(np.empty((n, 0)), np.ones(n), np.ones(n))
+    plans = repeated(schedule(rows, 0, 1), 0, repeats)
+    steps = [(plan.number, past, ahead) for plan in plans for past, ahead in plan]
+    cases = np.concatenate([ahead for *_, ahead in steps])
+    orderings = np.concatenate([np.full(len(ahead), number) for number, _, ahead in steps])
+    scored = replace(rows.take(cases), orderings=orderings, cases=cases)
+    by_row = replace(rows.take(cases), clusters=cases)
+    ours, naive = [], []
+    for y in rng.normal(size=(replications, n)):
+        payoffs = np.concatenate([np.sign(y[past].sum()) * y[ahead] for _, past, ahead in steps])
+        ours.append(holds(payoffs, scored))
+        naive.append(holds(payoffs, by_row))
+    assert least(replications) <= np.mean(ours) <= 0.975
+    if repeats > 1:
+        assert np.mean(naive) < 0.85
+
+
+def test_two_way_clusters_cover_where_one_way_does_not():
+    rng, replications = np.random.default_rng(2), 600
+    person, wave = np.divmod(np.arange(600), 15)
+    one_way = Sample(np.empty((600, 0)), np.ones(600), np.ones(600), clusters=person)
+    one_way = replace(one_way, periods=wave, has_units=True)
+    two_way = replace(one_way, second_clusters=wave)
+    draws = [
+        rng.normal(size=40)[person] + rng.normal(size=15)[wave] + rng.normal(size=600)
+        for _ in range(replications)
+    ]
+    assert least(replications) <= np.mean([holds(values, two_way) for values in draws]) <= 0.985
+    assert np.mean([holds(values, one_way) for values in draws]) < 0.8
 
 
 @pytest.mark.parametrize(
-    ("name", "replications"),
-    [
-        ("holdout, Preference 1", 25),
-        ("holdout, rare large losses", 25),
-        ("forward, Preference 3", 15),
-        ("forward, no signal", 15),
-        ("forward, AR(1) at 0.5", 15),
-        ("control, tuned on scored rows", 15),
-    ],
+    "name", ["holdout, Preference 1", "repeats, no signal", "panel, three waves forward"]
 )
-def test_coverage(name, replications):
-    experiment = coverage.EXPERIMENTS[name]
-    for found in coverage.measure(name, replications):
-        if found.interval not in experiment.may_fail:
-            assert found.holds == (found.interval not in experiment.must_fail), found
+def test_the_benchmark_runs(name):
+    found = [each.interval for each in coverage.measure(name, 1)]
+    assert found[:2] == ["mean_utility", "gain"]
 
 
 def test_the_true_values_are_those_of_a_large_sample():
