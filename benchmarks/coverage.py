@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import worlds
-from benchmarks.steps import recorded
+from benchmarks.steps import Recording, recorded
 from benchmarks.worlds import EVEN, NO_SIGNAL, RARE_LOSS, SERIES, SURVEY, Rng, World, true_values
 from musvmstat import MusvmWarning, compare, logit, musvm
 from musvmstat.core.averages import average
@@ -24,62 +24,58 @@ from musvmstat.inference.arguments import pair
 from musvmstat.inference.guarantees import guarantee
 from musvmstat.inference.scored import Scored
 from musvmstat.inference.validate import Validation
-from musvmstat.training.study import Study
 
 LEVEL, SEED, REPLICATIONS = 0.95, 2024, 500
-TRAINING_ROWS, NEW_ROWS, FORWARD_ROWS, PEOPLE, REPEATS = 300, 500, 400, 200, 4
-FIXED = {"kernel": "rbf", "mu": 0.003, "tau": 1.0, "n_jobs": 1}
-GRID = {"mu": (0.03, 0.003), "tau": (0.25, 2.0)}
+ROWS, NEW_ROWS, PEOPLE, STEPS, REPEATS = 400, 500, 200, 3, 4
+TUNED = {"kernel": "rbf", "mu": (0.03, 0.003), "tau": 1.0, "cv": 3}
 FIRST, SECOND = worlds.PREFERENCES[1], worlds.PREFERENCES[3]
+BY_ROW = "control: mean by row"
 SHOCK = 0.5  # the standard deviation of what a panel's wave shares
 
 Trial = Callable[[Rng], dict[str, bool]]  # whether each named interval covered
 
 
-def covered(table: pd.DataFrame, truth: np.ndarray, suffix: str = "") -> dict[str, bool]:
-    return dict(((table["lower"] <= truth) & (truth <= table["upper"])).add_suffix(suffix))
+def covered(table: pd.DataFrame, truth: np.ndarray, call: str) -> dict[str, bool]:
+    holds = (table["lower"].to_numpy() <= truth) & (truth <= table["upper"].to_numpy())
+    return {f"{call}: {row}": held for row, held in zip(table.index, holds, strict=True)}
 
 
-def holdout(world: World, rng: Rng) -> dict[str, bool]:
-    data, new = world.draw(TRAINING_ROWS, rng), world.draw(NEW_ROWS, rng)
-    fit = musvm(world.formula, data, world.utility, **FIXED, **world.options)
-    truth = true_values(world, fit.predict(world.nodes))
-    found = covered(fit.evaluate(new, LEVEL), truth)
+def one_fit(world: World, rng: Rng, repeats: int = REPEATS, tuned: bool = False) -> dict[str, bool]:
+    """Fit a logit, or a tuned MU-SVM, and take every interval that applies to it."""
+    estimator = partial(musvm, **TUNED) if tuned else logit
+    fit = estimator(world.formula, world.draw(ROWS, rng), world.utility, n_jobs=1, **world.options)
+    new, truth = world.draw(NEW_ROWS, rng), true_values(world, fit.predict(world.nodes))
+    found = covered(fit.evaluate(new, LEVEL), truth, "evaluate")
     if world.psi_max is not None:
-        found["gain, psi_max"] = covered(fit.evaluate(new, LEVEL, world.psi_max), truth)["gain"]
+        found |= covered(
+            fit.evaluate(new, LEVEL, world.psi_max)[1:], truth[1:], "evaluate, psi_max"
+        )
+    study, recording = recorded(fit._study)
+    units = ROWS // 10 if "cluster" in world.options else ROWS
+    validation = Validation(study, step=int(np.ceil(0.7 * units / STEPS)))
+    for count in sorted({1, repeats}):
+        found |= forward(world, validation, recording, count)
     return found
 
 
-def tuned_steps(world: World, data: pd.DataFrame) -> Study:
-    """Only the steps need tuning, so the fit to all rows is the cheap one."""
-    study = musvm(world.formula, data, world.utility, cv=3, **FIXED, **world.options)._study
-    learner = replace(study.spec.learner, inner=replace(study.spec.estimator, **GRID))
-    return replace(study, spec=replace(study.spec, learner=learner))
-
-
-def logit_steps(world: World, data: pd.DataFrame) -> Study:
-    return logit(world.formula, data, world.utility, n_jobs=1, **world.options)._study
-
-
 def forward(
-    world: World, rng: Rng, repeats: int = 1, fit: Callable[..., Study] = tuned_steps
+    world: World, validation: Validation, recording: Recording, repeats: int
 ) -> dict[str, bool]:
-    study, recording = recorded(fit(world, world.draw(FORWARD_ROWS, rng)))
-    validation = Validation(study, step=7 if "cluster" in world.options else 70)  # four steps
-    found = validation.assess(LEVEL, repeats)
-    rows = validation.decisions(repeats)
+    name = "validate" if repeats == 1 else "repeats"
+    found, rows = validation.assess(LEVEL, repeats), validation.decisions(repeats)
     shares = rows.groupby(rows.columns.intersection(["repeat", "step"]).tolist())["weight"].sum()
-    actions = recording.actions(study, world)
+    actions = recording.actions(validation.study, world)
     truth = np.average(true_values(world, actions), axis=0, weights=shares)
-    result = covered(found.table, truth)
+    result = covered(found.table, truth, name)
     if repeats > 1 and "cluster" not in world.options:
-        result["mean, by row"] = _covered_by_row_means(found.rule, truth[0])
+        result[BY_ROW] = _covered_by_row_means(found.rule, truth[0])
     if world.psi_max is not None:
         certain = validation.assess(LEVEL, repeats, world.psi_max)
-        result |= covered(certain.table, truth, ", psi_max")
+        result |= covered(certain.table, truth, f"{name}, psi_max")
         bounds = guarantee(found.ledger, 1 - LEVEL, pair("psi_max", world.psi_max))
-        result["loss bound"] = bounds.loss_bound >= worlds.true_losses(world, actions)[0].mean()
-        result["gain bound"] = bounds.gain_bound <= truth[1]
+        loss = worlds.true_losses(world, actions)[0].mean()
+        result[f"{name}: loss bound"] = bounds.loss_bound >= loss
+        result[f"{name}: gain bound"] = bounds.gain_bound <= truth[1]
     return result
 
 
@@ -97,7 +93,7 @@ def next_wave(rng: Rng) -> dict[str, bool]:
     fit = logit("y ~ x", data[data["wave"] < 2], EVEN, time="wave", unit="person", n_jobs=1)
     world = worlds.panel_world(shocks[2])
     truth = true_values(world, fit.predict(world.nodes))
-    return covered(fit.evaluate(data[data["wave"] == 2], LEVEL), truth)
+    return covered(fit.evaluate(data[data["wave"] == 2], LEVEL), truth, "evaluate")
 
 
 def three_waves(rng: Rng) -> dict[str, bool]:
@@ -108,7 +104,7 @@ def three_waves(rng: Rng) -> dict[str, bool]:
     table = Validation(study).assess(LEVEL).table
     waves = [worlds.panel_world(shock) for shock in shocks[1:]]
     both = SERIES._replace(nodes=pd.concat([wave.nodes for wave in waves], ignore_index=True))
-    return covered(table, true_values(both, recording.actions(study, SERIES).ravel()))
+    return covered(table, true_values(both, recording.actions(study, SERIES).ravel()), "validate")
 
 
 def two_way(rng: Rng) -> dict[str, bool]:
@@ -118,27 +114,27 @@ def two_way(rng: Rng) -> dict[str, bool]:
     fit = logit("y ~ x", data[data["wave"] < 2], EVEN, n_jobs=1, **design)
     world = worlds.panel_world(0, SHOCK)
     truth = true_values(world, fit.predict(world.nodes))
-    return covered(fit.evaluate(data[data["wave"] >= 2], LEVEL), truth)
+    return covered(fit.evaluate(data[data["wave"] >= 2], LEVEL), truth, "evaluate")
 
 
 def near_identical(rng: Rng) -> dict[str, bool]:
-    data, new = SECOND.draw(TRAINING_ROWS, rng), SECOND.draw(NEW_ROWS, rng)
+    data, new = SECOND.draw(ROWS, rng), SECOND.draw(NEW_ROWS, rng)
     fits = {k: logit(SECOND.formula, data[k:], SECOND.utility, n_jobs=1) for k in (0, 10)}
     one, other = (true_values(SECOND, fit.predict(SECOND.nodes))[0] for fit in fits.values())
     lead = compare(fits, new, level=LEVEL).table.iloc[1]
-    return {"difference": lead["lower"] <= other - one <= lead["upper"]}
+    return {"compare: difference": lead["lower"] <= other - one <= lead["upper"]}
 
 
 def tuned_on_scored_rows(rng: Rng) -> dict[str, bool]:
     """Choose a feature's frequency by its profit on the new rows, then score those same rows."""
-    data, new = NO_SIGNAL.draw(TRAINING_ROWS, rng), NO_SIGNAL.draw(NEW_ROWS, rng)
+    data, new = NO_SIGNAL.draw(ROWS, rng), NO_SIGNAL.draw(NEW_ROWS, rng)
     frequencies = 6 * np.arange(1, 51)
     # A logit on one feature without intercept takes the sign of that feature's covariance with y.
     slopes = np.sin(np.outer(frequencies, data["x"])) @ data["y"]
     profits = np.sign(slopes[:, None] * np.sin(np.outer(frequencies, new["x"]))) @ new["y"]
     best = logit(f"y ~ sin({frequencies[profits.argmax()]} * x) - 1", data, EVEN, n_jobs=1)
     truth = true_values(NO_SIGNAL, best.predict(NO_SIGNAL.nodes))
-    return {"mean_utility": covered(best.evaluate(new, LEVEL), truth)["mean_utility"]}
+    return covered(best.evaluate(new, LEVEL)[:1], truth[:1], "evaluate")
 
 
 class Experiment(NamedTuple):
@@ -147,37 +143,24 @@ class Experiment(NamedTuple):
     may_fail: tuple[str, ...] = ()
 
 
-_LARGE_SAMPLE, _BY_ROW = ("mean_utility", "gain"), ("mean, by row",)
-_repeated = partial(forward, repeats=REPEATS)
+_LARGE_SAMPLE = tuple(
+    f"{call}: {row}"
+    for call in ("evaluate", "validate", "repeats")
+    for row in ("mean_utility", "gain")
+)
 # An experiment draws from the stream of its position, so add new ones at the end.
 EXPERIMENTS = {
-    "holdout, Preference 1": Experiment(partial(holdout, FIRST)),
-    "holdout, Preference 3": Experiment(partial(holdout, SECOND)),
-    "holdout, no signal": Experiment(partial(holdout, NO_SIGNAL)),
-    "holdout, AR(1) at 0.5": Experiment(partial(holdout, SERIES)),
-    "holdout, clusters and weights": Experiment(partial(holdout, SURVEY)),
-    "holdout, rare large losses": Experiment(partial(holdout, RARE_LOSS), may_fail=_LARGE_SAMPLE),
-    "forward, Preference 1": Experiment(partial(forward, FIRST)),
-    "forward, Preference 3": Experiment(partial(forward, SECOND)),
-    "forward, no signal": Experiment(partial(forward, NO_SIGNAL)),
-    "forward, AR(1) at 0.5": Experiment(partial(forward, SERIES)),
-    "compare, near-identical rules": Experiment(near_identical),
-    "control, tuned on scored rows": Experiment(tuned_on_scored_rows, must_fail=("mean_utility",)),
-    "forward, rare large losses": Experiment(
-        partial(forward, RARE_LOSS, fit=logit_steps), may_fail=_LARGE_SAMPLE
-    ),
-    "repeats, Preference 3": Experiment(partial(_repeated, SECOND), may_fail=_BY_ROW),
-    "repeats, no signal": Experiment(partial(_repeated, NO_SIGNAL), may_fail=_BY_ROW),
-    "repeats, no signal, logit": Experiment(
-        partial(_repeated, NO_SIGNAL, fit=logit_steps), must_fail=_BY_ROW
-    ),
-    "repeats, clusters and weights": Experiment(partial(_repeated, SURVEY, fit=logit_steps)),
-    "repeats, rare large losses": Experiment(
-        partial(_repeated, RARE_LOSS, fit=logit_steps), may_fail=_LARGE_SAMPLE + _BY_ROW
-    ),
+    "Preference 1, tuned": Experiment(partial(one_fit, FIRST, repeats=1, tuned=True)),
+    "Preference 3": Experiment(partial(one_fit, SECOND), may_fail=(BY_ROW,)),
+    "no signal": Experiment(partial(one_fit, NO_SIGNAL), must_fail=(BY_ROW,)),
+    "rare large losses": Experiment(partial(one_fit, RARE_LOSS), may_fail=(*_LARGE_SAMPLE, BY_ROW)),
+    "clusters and weights": Experiment(partial(one_fit, SURVEY)),
+    "AR(1) at 0.5": Experiment(partial(one_fit, SERIES, repeats=1)),
     "panel, one new wave": Experiment(next_wave),
-    "panel, three waves forward": Experiment(three_waves),
+    "panel, three waves": Experiment(three_waves),
     "panel, two-way clusters": Experiment(two_way),
+    "near-identical rules": Experiment(near_identical),
+    "tuned on scored rows": Experiment(tuned_on_scored_rows, must_fail=("evaluate: mean_utility",)),
 }
 
 
@@ -203,7 +186,7 @@ def measure(name: str, replications: int) -> Iterator[Coverage]:
 
 
 def main(quick: bool) -> None:
-    print(f"{'':<32}{'interval':<24}{'runs':>5}{'coverage':>10}{'s.e.':>7}")
+    print(f"{'':<26}{'interval':<33}{'runs':>5}{'coverage':>10}{'s.e.':>7}")
     for name, experiment in EXPERIMENTS.items():
         replications = 25 if quick else REPLICATIONS
         for interval, share, se, holds in measure(name, replications):
@@ -213,4 +196,4 @@ def main(quick: bool) -> None:
             elif interval in experiment.may_fail and not holds:
                 verdict = "fails, as documented"
             figures = f"{replications:>5}{share:>10.3f}{se:>7.3f}"
-            print(f"{name:<32}{interval:<24}{figures}  {verdict}", flush=True)
+            print(f"{name:<26}{interval:<33}{figures}  {verdict}", flush=True)

@@ -13,14 +13,14 @@ width follows the variance, and the range matters only through the side on which
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from musvmstat.core.arrays import Array
 
 # The mixture: multiples of the guessed standard deviation, and the weight that each gets.
 _MULTIPLES = np.array([2, 1, 1 / 2, 1 / 4, 1 / 8]) * 0.9
 _PRIOR = np.array([0.04, 0.64, 0.2, 0.08, 0.04])
-_BISECTIONS = 50
+_BISECTIONS = 40
 
 
 def drifting_mean_bound(
@@ -51,7 +51,7 @@ def _root(Y: Array, guess: float, delta: float) -> tuple[float, float]:
     rejected, standing = -gamma.min(), 1.0
     for _ in range(_BISECTIONS):
         m = (rejected + standing) / 2
-        if logsumexp(gains - n * np.log(gamma + m)) >= goal:
+        if np.logaddexp.reduce(gains - n * np.log(gamma + m)) >= goal:
             rejected = m
         else:
             standing = m

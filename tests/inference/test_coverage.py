@@ -34,9 +34,9 @@ def test_a_holdout_covers_without_being_wide():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", MusvmWarning)
         tables = [fit.evaluate(rows[i * size : (i + 1) * size]) for i in range(replications)]
-    found = [coverage.covered(table, truth) for table in tables]
-    assert least(replications) <= np.mean([each["mean_utility"] for each in found]) <= 0.99
-    assert least(replications) <= np.mean([each["gain"] for each in found])
+    found = [coverage.covered(table, truth, "new") for table in tables]
+    assert least(replications) <= np.mean([each["new: mean_utility"] for each in found]) <= 0.99
+    assert least(replications) <= np.mean([each["new: gain"] for each in found])
 
 
 @pytest.mark.parametrize("repeats", [1, 6])
@@ -74,12 +74,9 @@ def test_two_way_clusters_cover_where_one_way_does_not():
     assert np.mean([holds(values, one_way) for values in draws]) < 0.8
 
 
-@pytest.mark.parametrize(
-    "name", ["holdout, Preference 1", "repeats, no signal", "panel, three waves forward"]
-)
+@pytest.mark.parametrize("name", ["no signal", "panel, three waves"])
 def test_the_benchmark_runs(name):
-    found = [each.interval for each in coverage.measure(name, 1)]
-    assert found[:2] == ["mean_utility", "gain"]
+    assert "validate: gain" in [each.interval for each in coverage.measure(name, 1)]
 
 
 def test_the_true_values_are_those_of_a_large_sample():

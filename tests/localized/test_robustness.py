@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from musvmstat import Regions, logit, musvm, quantile_svm, svm
+from musvmstat import Regions, logit, musvm, quantile_svm
 from musvmstat.core.errors import InputError, NotApplicableError
 from tests.localized.frames import FIXED, FORMULA, LARGEST_LOSS, PAYOFFS, saddle, score
 
