@@ -16,10 +16,22 @@ from musvmstat.utility import Utility
 class Design:
     """A population whose true probabilities are known, and a decision to make in it.
 
-    `covariates(rng, n)` draws n rows, as a frame or a dict of columns, from the NumPy generator
-    that it is given. `probability(data)` is P(y = +1 | x) for each row. `formula` is the one that
-    estimators are given; the outcome is named y.
+    Parameters
+    ----------
+    name : str
+        The label of the progress bar and of error messages.
+    covariates : callable
+        `covariates(rng, n)` draws n rows, as a frame or a dict of columns, from the NumPy
+        generator that it is given.
+    probability : callable
+        `probability(data)` gives P(y = +1 | x) for each row of a frame.
+    utility : Utility
+        The payoffs of the decision.
+    formula : str
+        The formula that estimators are given. The outcome is named y.
 
+    Examples
+    --------
     >>> design = Design(
     ...     "step",
     ...     covariates=lambda rng, n: {"x": rng.normal(size=n)},
@@ -38,8 +50,22 @@ class Design:
     formula: str
 
     def sample(self, n: int, seed: int | np.random.Generator = 0) -> pd.DataFrame:
-        """Draw n rows: the covariates, and the outcome y, which is -1 or +1.
+        """Draw a sample from the population.
 
+        Parameters
+        ----------
+        n : int
+            The number of rows.
+        seed : int or numpy.random.Generator, default 0
+            The same seed gives the same rows.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The covariates, and the outcome y, which is -1 or +1.
+
+        Examples
+        --------
         >>> list(preference(3).sample(5, seed=1).columns)
         ['x1', 'x2', 'y']
         """
@@ -54,10 +80,25 @@ class Design:
 
 
 def preference(k: int) -> Design:
-    """Preference 1, 2, 3 or 4 of Elliott and Lieli (2013), as Sun (2024, section 6.2) states them.
+    """Get one of the four simulation designs of Sun (2024, section 6.2).
 
-    For one seed, Preferences 1 and 2 draw the same data, and so do 3 and 4.
+    They are Preferences 1 to 4 of Elliott and Lieli (2013). For one seed, Preferences 1 and 2
+    draw the same data, and so do 3 and 4.
 
+    Parameters
+    ----------
+    k : {1, 2, 3, 4}
+        1 and 2 have one covariate and a cubic logit; the cutoff is 0.5 in 1 and rises with x in
+        2. 3 and 4 have two covariates and a cutoff of 0.75; in 4 the stakes are three times as
+        high where |x1 + x2| < 1.5.
+
+    Returns
+    -------
+    Design
+        The population, with its payoffs and formula.
+
+    Examples
+    --------
     >>> preference(2).formula
     'y ~ x'
     """
@@ -71,10 +112,26 @@ def preference(k: int) -> Design:
 
 
 def oracle_ratio(design: Design, data: pd.DataFrame, actions: ArrayLike) -> float:
-    """The utility of `actions` on `data` over that of an oracle who knows P(x): 1 is as good.
+    """Measure what some actions earn, as a share of what an oracle who knows P(x) earns.
 
     Utilities are normalised as in Sun's (29) and (30), so that tossing a coin earns 0.
 
+    Parameters
+    ----------
+    design : Design
+        The population that gives P(x) and the payoffs.
+    data : pandas.DataFrame
+        Rows from `design.sample`, with the outcome y.
+    actions : array_like
+        +1 or -1 for each row, as `predict` gives.
+
+    Returns
+    -------
+    float
+        The ratio of the two utilities on these rows. The oracle's own actions get 1.
+
+    Examples
+    --------
     >>> design = preference(1)
     >>> data = design.sample(1000)
     >>> round(oracle_ratio(design, data, np.where(design.probability(data) > 0.5, 1, -1)), 9)
@@ -98,6 +155,7 @@ def oracle_shares(design: Design, data: pd.DataFrame) -> np.ndarray:
 
 
 def ratio(shares: np.ndarray, actions: ArrayLike) -> float:
+    """The oracle ratio of `actions`, from the rows' `oracle_shares`."""
     chosen = np.asarray(actions)
     if chosen.shape != shares.shape or not np.isin(chosen, (-1, 1)).all():
         raise InputError(

@@ -24,13 +24,36 @@ TEST_ROWS = 5_000  # the paper's n_out
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """What `monte_carlo` found. `ratios` has a row a replication and a column an estimator."""
+    """The result of `monte_carlo`. It prints as its `table`.
+
+    Parameters
+    ----------
+    ratios : pandas.DataFrame
+        The oracle ratios, with a row for each replication and a column for each estimator.
+
+    Examples
+    --------
+    >>> Experiment(pd.DataFrame({"logit": [0.5, 0.7]}))
+           ratio   se  reps
+    logit    0.6  0.1     2
+    """
 
     ratios: pd.DataFrame
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row an estimator: its mean oracle `ratio`, the `se` of that mean, and `reps`."""
+        """Each estimator's oracle ratio, averaged over the replications.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each estimator, with the mean `ratio`, its standard error `se`, and `reps`.
+
+        Examples
+        --------
+        >>> Experiment(pd.DataFrame({"logit": [0.5, 0.7]})).table["ratio"].to_dict()
+        {'logit': 0.6}
+        """
         ratios = self.ratios
         return pd.DataFrame({"ratio": ratios.mean(), "se": ratios.sem(), "reps": len(ratios)})
 
@@ -53,17 +76,42 @@ def monte_carlo(
     n_jobs: int = -1,
     progress: bool | None = None,
 ) -> Experiment:
-    """Fit each estimator to `reps` samples of n rows; get its oracle ratio on `n_test` new rows.
+    """Fit estimators to many samples of a design, and score each fit against the oracle.
 
-    An estimator is called as `estimator(formula, data, utility)` and returns an object whose
-    `predict(newdata)` gives +1 or -1 for each row. All estimators see the same samples, which
-    depend on `seed` and the replication's number alone, not on `reps` or `n_jobs`.
+    All estimators see the same samples, which depend on `seed` and the replication's number
+    alone, not on `reps` or `n_jobs`.
 
-    Each finished replication is added to the file `checkpoint`, if one is named, and a later call
-    runs only those that it lacks. The file knows estimators by name: rename one that you change.
+    Parameters
+    ----------
+    design : Design
+        The population, such as `preference(1)`.
+    estimators : dict of str to callable
+        Each is called as `estimator(formula, data, utility)`, and returns an object whose
+        `predict(newdata)` gives +1 or -1 for each row.
+    n : int
+        The number of training rows in a replication.
+    reps : int
+        The number of replications.
+    n_test : int, default 5000
+        The number of fresh rows on which each fit is scored.
+    seed : int, default 0
+        Seeds the samples.
+    checkpoint : str or path, optional
+        A file to which each finished replication is added. A later call runs only those that the
+        file lacks. It knows estimators by name, so rename one that you change.
+    n_jobs : int, default -1
+        The number of worker processes; -1 uses every core.
+    progress : bool, optional
+        Whether to show a progress bar. By default one shows on a terminal.
 
+    Returns
+    -------
+    Experiment
+        Its `table` has each estimator's mean oracle ratio, and `ratios` has every replication's.
+
+    Examples
+    --------
     >>> from functools import partial
-    >>> from musvmstat import logit
     >>> from musvmstat.simulation import preference
     >>> rivals = {"linear": logit, "cubic": partial(logit, degree=3)}
     >>> table = monte_carlo(preference(1), rivals, n=1000, reps=5, n_jobs=1).table
@@ -119,7 +167,7 @@ def _check(design: Design, estimators: Mapping[str, Estimator]) -> None:
 
 
 def _fingerprint(design: Design, n: int, n_test: int, seed: int) -> str:
-    """Of the first replication's rows and payoffs, since functions cannot be compared."""
+    """A hash of the first replication's rows and payoffs, since functions cannot be compared."""
     train, test = draw(design, n, n_test, seed, 0)
     parts = train, design.utility.table(train), pd.Series(oracle_shares(design, test))
     text = "".join(part.to_csv(float_format="%.8g", lineterminator="\n") for part in parts)

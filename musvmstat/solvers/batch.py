@@ -7,11 +7,11 @@ solved again alone, with a stabler factorisation and the certificate checked at 
 import numpy as np
 
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.certificate import ROUNDING, Certified, certify, certify_one
 from musvmstat.solvers.interior import Iterate
+from musvmstat.solvers.linear_certificate import ROUNDING, Certified, certify, certify_one
 from musvmstat.solvers.normal import by_cholesky, by_qr
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.program import DesignMatrix
 
 _BATCH_CELLS = 150_000
 _MAX_STEPS = 200
@@ -22,10 +22,12 @@ _FINAL_AIM = 1e-13
 
 
 def sufficient_gap(final: bool) -> float:
+    """The relative duality gap at which a fit needs no more work."""
     return FINAL_GAP / 100 if final else TUNING_GAP
 
 
-def solve_batches(design: Design, mus: Array, final: bool) -> list[Certified]:
+def solve_batches(design: DesignMatrix, mus: Array, final: bool) -> list[Certified]:
+    """A certified fit for each mu, solving as many together as memory allows."""
     aim = _FINAL_AIM if final else 0.7 * TUNING_GAP
     size = max(1, _BATCH_CELLS // max(design.n, design.p**2))
     rising, order = np.unique(mus, return_inverse=True)
@@ -40,11 +42,12 @@ def solve_batches(design: Design, mus: Array, final: bool) -> list[Certified]:
     return [fits[j] for j in order]
 
 
-def _quickly(design: Design, mus: Array, aim: float) -> tuple[Array, Array]:
-    """For rising mus, k and a whose gap seems to be `aim`. A member that broke down gets zeros.
+def _quickly(design: DesignMatrix, mus: Array, aim: float) -> tuple[Array, Array]:
+    """Coefficients k and multipliers a for rising mus, iterated until the gap seems to be `aim`.
 
     While a penalty is small beside the gap, its iterates are those of the smallest mu. So only
     that one starts, and each other branches off from it when its own penalty comes to be felt.
+    A mu whose iteration broke down gets zeros.
     """
     program = design.program(mus)
     iterate = Iterate(program, design.constant_rule, cautious=False)
@@ -75,8 +78,8 @@ def _quickly(design: Design, mus: Array, aim: float) -> tuple[Array, Array]:
     return k, a
 
 
-def _stationary(design: Design, iterate: Iterate, line: int, mus: Array, aim: float) -> bool:
-    """Whether what X'a still misses would leave the certificate near `aim`."""
+def _stationary(design: DesignMatrix, iterate: Iterate, line: int, mus: Array, aim: float) -> bool:
+    """Whether X'a is near enough to the penalty's gradient for the gap to certify near `aim`."""
     mu = mus[iterate.members[line]]
     if design.penalty == "l1":
         allowed = 0.2 * aim * mu
@@ -86,7 +89,8 @@ def _stationary(design: Design, iterate: Iterate, line: int, mus: Array, aim: fl
     return bool(miss <= allowed / design.scale.max() + ROUNDING * design.weight / 4)
 
 
-def _carefully(design: Design, mu: float, best: Certified, aim: float) -> Certified:
+def _carefully(design: DesignMatrix, mu: float, best: Certified, aim: float) -> Certified:
+    """Solve one mu again by QR, certifying each step; return `best` if no step beats it."""
     iterate = Iterate(design.program(np.array([mu])), design.constant_rule, cautious=True)
     factor, stalled = by_qr(design.Xt), 0
     for _ in range(_MAX_STEPS):

@@ -46,7 +46,7 @@ class Iterate:
         self.regroup([0], [0])
 
     def regroup(self, members: list[int], sources: list[int]) -> None:
-        """Go on with these members of the program, each from the state in a present line."""
+        """Continue with these members of the batch, each from the state in its source line."""
         self.members = members
         self.k = self.k.take(sources, axis=0)
         self.st, self.vu = self.st.take(sources, axis=1), self.vu.take(sources, axis=1)
@@ -58,7 +58,7 @@ class Iterate:
         self._measure()
 
     def step(self, factor: Factor, *, refine: bool) -> None:
-        """One predictor and one corrector."""
+        """Take one predictor step and one corrector step."""
         stop_if_abandoned()
         Xt, st, vu, cautious = self.program.Xt, self.st, self.vu, self.cautious
         inverse = np.reciprocal(st)

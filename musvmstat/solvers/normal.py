@@ -16,10 +16,7 @@ _MAX_PRODUCTS = 3_000_000
 
 
 def by_cholesky(Xt: Array, batch: int) -> Factor:
-    """The fast way. A member whose matrix is not numerically definite gets a step of NaN.
-
-    The batch is factored as one block-diagonal band matrix: one LAPACK call in place of many.
-    """
+    """Factor by Cholesky, which is fast. A matrix that is not definite gets a step of NaN."""
     p, n = Xt.shape
     first, second, slots = _lower_triangle(p)
     pbtrf, pbtrs = get_lapack_funcs(("pbtrf", "pbtrs"), (Xt,))
@@ -56,7 +53,7 @@ def by_cholesky(Xt: Array, batch: int) -> Factor:
 
 
 def by_qr(Xt: Array) -> Factor:
-    """For one W at a time: QR of the stacked square roots, which does not square the condition."""
+    """Factor one W by QR of the stacked square roots, which does not square the condition."""
     p = len(Xt)
 
     def factor(W: Array, ridge: Array) -> Solve:

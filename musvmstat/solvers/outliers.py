@@ -19,6 +19,7 @@ _AT_BOUND = 1e-4  # of the multiplier's range
 def solve_with_outliers(
     solve: Callable[[Problem], list[Solution]], problem: Problem
 ) -> list[Solution]:
+    """Call `solve` with far outcomes pulled in, widening the limit until that changes no fit."""
     sizes = np.abs(problem.r[problem.r != 0])
     limit = _FAR * np.median(sizes) if len(sizes) else np.inf
     while limit < sizes.max(initial=0.0):

@@ -28,7 +28,7 @@ TUNING_GAP = 1e-6  # enough for a fit that only scores a held-out fold
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Everything but the features and mu. Each row has lo <= 0 <= hi and lo < hi."""
+    """The data of the program, but for the features and mu. Rows have lo <= 0 <= hi and lo < hi."""
 
     r: Array
     lo: Array
@@ -57,6 +57,8 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """The rule that a solver found for one mu, with its multipliers and duality gap."""
+
     coef: Array  # of each feature, or of each row's kernel function (a / mu)
     kappa_c: float
     kappa_0: float

@@ -38,7 +38,7 @@ class Program:
         return self.box[1]
 
 
-class Design:
+class DesignMatrix:
     """The columns of a problem: centred if its intercept is free, with the pinning rows last."""
 
     def __init__(self, F: Array, problem: Problem, penalty: Penalty) -> None:
@@ -90,7 +90,7 @@ class Design:
         return self.p == 0 or bool(self.problem.loss(self.residuals(self.constant_rule)) == 0)
 
     def penalty_size(self, k: Array) -> Array:
-        """What mu / 2 multiplies."""
+        """The squared L2 norm or the L1 norm of the penalized coefficients."""
         k = k[..., : self.penalized]
         return np.abs(k).sum(axis=-1) if self.penalty == "l1" else np.vecdot(k, k)
 
@@ -98,6 +98,7 @@ class Design:
         return self.problem.r - k @ self.columns
 
     def program(self, mus: Array) -> Program:
+        """The batch of programs for these values of mu."""
         problem, n = self.problem, self.n
         hi, lo = box = np.zeros((2, len(mus), self.Xt.shape[1]))
         lo[:, :n], hi[:, :n] = problem.lo, problem.hi

@@ -1,4 +1,4 @@
-"""Many rows: solve only on those that a pilot fit puts near the margin.
+"""Screening a large sample: solving only on the rows that a pilot fit puts near the margin.
 
 The idea is Portnoy and Koenker's, from quantile regression. A row whose residual keeps its sign
 adds a linear term to the loss, so all such rows can be summed into one row for each sign. The
@@ -11,15 +11,15 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.solvers.batch import solve_batches, sufficient_gap
-from musvmstat.solvers.certificate import Certified, certify_one
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.linear_certificate import Certified, certify_one
+from musvmstat.solvers.program import DesignMatrix
 
 _MIN_ROWS = 10_000
 _ROUNDS = 4
 
 
-def solve_screened(design: Design, mus: Array, final: bool) -> list[Certified]:
-    """The same fits as `solve_batches`, to which it turns when screening cannot help."""
+def solve_screened(design: DesignMatrix, mus: Array, final: bool) -> list[Certified]:
+    """Solve each mu on the rows near its margin, or by `solve_batches` where that cannot help."""
     # Any smaller, and the first round often runs off and must be repeated on twice the rows.
     size = int(0.75 * (design.n * design.p) ** (2 / 3))
     if design.n < max(_MIN_ROWS, 3 * size):
@@ -34,7 +34,7 @@ def solve_screened(design: Design, mus: Array, final: bool) -> list[Certified]:
     return fits
 
 
-def _subsample(design: Design, size: int) -> Design:
+def _subsample(design: DesignMatrix, size: int) -> DesignMatrix:
     """Rows drawn in proportion to their weight, one from each of `size` equal slices of it."""
     draws = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     cumulative = np.cumsum(design.width)
@@ -46,7 +46,9 @@ def _subsample(design: Design, size: int) -> Design:
     return _on_rows(design, design.columns[:, rows], problem.r[rows], lo, hi)
 
 
-def _near_margin(design: Design, mu: float, k: Array, size: int, final: bool) -> Certified | None:
+def _near_margin(
+    design: DesignMatrix, mu: float, k: Array, size: int, final: bool
+) -> Certified | None:
     problem, e = design.problem, design.residuals(k)
     band = np.partition(np.abs(e), size)[size]
     if band < 1e-4 * design.residual_unit:  # most rows are on the margin
@@ -85,12 +87,12 @@ def _near_margin(design: Design, mu: float, k: Array, size: int, final: bool) ->
     return None
 
 
-def _on_rows(design: Design, columns: Array, r: Array, lo: Array, hi: Array) -> Design:
+def _on_rows(design: DesignMatrix, columns: Array, r: Array, lo: Array, hi: Array) -> DesignMatrix:
     z = None if design.problem.z is None else columns[design.d]
     problem = replace(design.problem, r=r, lo=lo, hi=hi, z=z)
-    return Design(columns[: design.d].T, problem, design.penalty)
+    return DesignMatrix(columns[: design.d].T, problem, design.penalty)
 
 
-def _uncentred(part: Design, k: Array) -> Array:
-    """k for the columns that `part` was made from, before it centred them again."""
+def _uncentred(part: DesignMatrix, k: Array) -> Array:
+    """Convert `part`'s coefficients k to those of the columns that it was made from."""
     return np.append(k[: part.slopes], k[part.slopes :] - k[: part.slopes] @ part.centre)

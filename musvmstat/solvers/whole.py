@@ -9,11 +9,11 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_QUADPROG_ROWS
 from musvmstat.core.parallel import stop_if_abandoned
-from musvmstat.solvers import finish
-from musvmstat.solvers.certificate import certify_one
-from musvmstat.solvers.path import trivial_solution
+from musvmstat.solvers import linear_finish
+from musvmstat.solvers.linear_certificate import certify_one
+from musvmstat.solvers.linear_path import trivial_solution
 from musvmstat.solvers.problem import FINAL_GAP, Problem, Solution
-from musvmstat.solvers.program import Design, Program
+from musvmstat.solvers.program import DesignMatrix, Program
 from musvmstat.solvers.working_set import proximal_step
 
 # Each step's stiffness, and the share of its box within which a multiplier may move. Slack steps
@@ -37,14 +37,14 @@ def check_quadprog_rows(n_rows: int) -> None:
 
 
 def solve_by_quadprog(F: Array, problem: Problem, mus: Sequence[float] | Array) -> list[Solution]:
-    """One solution for each mu, under the L2 penalty, with its true gap."""
+    """Fit a linear rule under the L2 penalty by quadprog alone: a solution for each mu."""
     check_quadprog_rows(len(F))
-    design = Design(F, problem, "l2")
+    design = DesignMatrix(F, problem, "l2")
     solve = trivial_solution if design.is_trivial() else _solve
     return [solve(design, mu) for mu in mus]
 
 
-def _solve(design: Design, mu: float) -> Solution:
+def _solve(design: DesignMatrix, mu: float) -> Solution:
     program, unit = design.program(np.array([mu])), design.residual_unit
     rows = np.arange(len(program.r))
     latest = at_best = design.constant_rule, np.zeros(len(rows))
@@ -60,8 +60,10 @@ def _solve(design: Design, mu: float) -> Solution:
             best, at_best = fit, step
         if best.gap <= FINAL_GAP / 100:
             break
-    best = finish.as_constant(design, mu, best) or finish.with_exact_zeros(design, mu, best)
-    return finish.solutions(design, [best], "quadprog")[0]
+    best = linear_finish.as_constant(design, mu, best) or linear_finish.with_exact_zeros(
+        design, mu, best
+    )
+    return linear_finish.solutions(design, [best], "quadprog")[0]
 
 
 def _around(program: Program, a: Array, reach: float) -> Program:

@@ -15,10 +15,7 @@ from musvmstat.solvers.program import Program
 def proximal_step(
     program: Program, rows: Array, k: Array, a: Array, stiffness: float
 ) -> tuple[Array, Array] | None:
-    """New k and a for a batch of one, or None if quadprog gives up.
-
-    `stiffness` is the proximal term's curvature, for a unit of weight and a unit of residual.
-    """
+    """One proximal step by quadprog for a single mu: new k and a, or None if quadprog gives up."""
     X, lo, hi = program.Xt[:, rows].T, program.lo[0, rows], program.hi[0, rows]
     r, ridge = program.r[rows], program.ridge[0]
     first, group = equal_rows(np.column_stack([X, r]))

@@ -9,10 +9,10 @@ import pytest
 from musvmstat import datasets
 from musvmstat.estimators.grids import paper_mu
 from musvmstat.solvers import screening
-from musvmstat.solvers.certificate import certify_one
 from musvmstat.solvers.linear import solve_linear
+from musvmstat.solvers.linear_certificate import certify_one
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.program import DesignMatrix
 from musvmstat.solvers.whole import solve_by_quadprog
 from tests.oracles import hinge_problem, pinball_problem
 from tests.solvers.checks import (
@@ -101,7 +101,7 @@ def test_the_certificate_never_understates_a_wrong_rules_excess(error, power):
     F, problem, _ = paper_problem(4, 150, 2)
     mu, rng = 0.01, np.random.default_rng(0)
     (fit,) = SOLVERS[power](F, problem, [mu], final=True)
-    design, best = Design(F, problem, f"l{power}"), optimum(F, problem, mu, power)
+    design, best = DesignMatrix(F, problem, f"l{power}"), optimum(F, problem, mu, power)
     k = np.append(fit.coef, fit.kappa_0 + fit.coef @ design.centre)
     for noise in (0, error):
         a = fit.multipliers + noise * rng.normal(size=len(F)) / len(F)

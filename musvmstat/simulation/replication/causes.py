@@ -42,7 +42,7 @@ _UNKNOWN = Cause(
 
 
 def likely_cause(cell: Any) -> Cause:
-    """Of a row of the CSV. A cause is named only for a miss in the direction that it predicts."""
+    """The cause of a miss, for a row of the CSV. A cause must predict the miss's direction."""
     above = cell.estimate > cell.paper
     if cell.method == "L1-SVM":
         return _UNCONVERGED

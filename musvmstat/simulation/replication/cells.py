@@ -16,6 +16,7 @@ PAPER_REPS = 500
 
 
 def published() -> pd.DataFrame:
+    """The paper's figures, with a row for each cell."""
     with (resources.files(__package__) / "published.csv").open("rb") as file:
         return pd.read_csv(file, dtype={"order": "Int64"})
 
@@ -23,6 +24,7 @@ def published() -> pd.DataFrame:
 def simulate(
     group: Group, table: int, reps: int, folder: Path, execution: Execution
 ) -> list[Outcome]:
+    """Run one group's replications of one table, going on from its checkpoint in `folder`."""
     return run_replications(
         partial(replication, group, table),
         reps,
@@ -34,7 +36,7 @@ def simulate(
 
 
 def estimated(cells: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
-    """These published cells, all of one table and group, with our mean ratio in percent."""
+    """Add our mean ratio in percent to published cells that are of one table and one group."""
     rows = cells.astype(object).where(cells.notna(), None).itertuples()
     keys = [Cell(row.method, row.order, row.rho).key(row.preference) for row in rows]
     ratios = 100 * pd.DataFrame(outcomes)[keys].set_axis(cells.index, axis=1)
@@ -42,10 +44,10 @@ def estimated(cells: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
 
 
 def paper_se(cells: pd.DataFrame) -> pd.Series:
-    """The paper gives no standard errors, so its replications are taken to vary as ours do."""
+    """The paper's standard errors, inferred by taking its replications to vary as ours do."""
     return cells["se"] * np.sqrt(cells["reps"] / PAPER_REPS)
 
 
 def distance(cells: pd.DataFrame) -> pd.Series:
-    """Ours minus the paper's, in combined standard errors."""
+    """Our estimate minus the paper's, in combined standard errors."""
     return (cells["estimate"] - cells["paper"]) / np.hypot(cells["se"], paper_se(cells))

@@ -1,4 +1,4 @@
-"""The L1-SVM as the paper computed it, by the method of Fung and Mangasarian's `lpsvm`.
+"""Our reconstruction of the paper's L1-SVM solver, Fung and Mangasarian's `lpsvm`.
 
 That routine takes undamped Newton steps on an exterior penalty for the linear program's dual. On
 these designs the steps often do not converge, and the published rows depend on it. So this is here
@@ -31,7 +31,7 @@ class Polynomial(Rule):
 
 
 def tuned(sample: Sample, order: int, seed: int) -> Polynomial:
-    """The most accurate on the paper's grid, by the folds and the tie rule of the other methods."""
+    """Fit at the mu of the paper's grid that is most accurate, on the other methods' folds."""
     F, y = _features(sample, order), sample.y
     nus = 2 / (len(y) * paper_mu(len(y)))  # the cost of a slack, beside a plain L1 norm
     right = np.zeros(len(nus))
@@ -47,10 +47,11 @@ def _features(sample: Sample, order: int) -> Array:
 
 @compile_cached
 def newton(G: Array, nu: float) -> tuple[Array, bool]:
-    """Coefficients, and whether they converged. G has a row for each feature times y, and then y.
+    """Take `lpsvm`'s Newton steps; return the coefficients and whether they converged.
 
-    The dual maximises sum(u) over 0 <= u <= nu, with |G u| at most 1, and 0 in the last row. Each
-    violation is penalized by its square, and those of G u, over epsilon, are the coefficients.
+    G has a row for each feature times y, and then y itself. The dual maximises sum(u) over
+    0 <= u <= nu, with |G u| at most 1, and 0 in the last row. Each violation is penalized by its
+    square, and those of G u, over epsilon, are the coefficients.
     """
     p, n = G.shape
     u, excess, H = np.ones(n), np.zeros(p), np.empty((p, n))

@@ -45,7 +45,7 @@ _FAMILIES = {
 
 
 def page(cells: pd.DataFrame, exact_l1: pd.DataFrame | None = None) -> Document:
-    """`cells` has the CSV's columns, and may be a part of the paper's.
+    """Lay out the replication's page from `cells`, which is all or part of the CSV's table.
 
     `exact_l1` has its L1-SVM cells again, from the exact solver.
     """

@@ -44,10 +44,7 @@ def measure(
     free_intercept: bool,
     Qa: Array,
 ) -> tuple[float, float, float, float, float]:
-    """kappa_0, the loss, a'Qa, the absolute gap and the largest residual of the wrong sign.
-
-    Fills Qa, where Q = K + zz'.
-    """
+    """Return kappa_0, the loss, a'Qa, the absolute gap and the worst residual of the wrong sign."""
     n = rows = len(a)
     r, lo, hi, z = start_of(r), start_of(lo), start_of(hi), start_of(z)
     a, Ka, Qa = start_of(a), start_of(Ka), start_of(Qa)

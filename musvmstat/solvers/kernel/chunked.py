@@ -16,6 +16,8 @@ _ROUND_REDUCTION = 0.01
 
 
 class Chunked:
+    """A solver for the dual that holds Q for some of the rows at a time."""
+
     def __init__(self, gram: Gram, lo: Array, hi: Array) -> None:
         self.gram, self.lo, self.hi = gram, lo, hi
         self.whole: Dense | None = None
@@ -27,7 +29,7 @@ class Chunked:
         return self.whole is not None and self.whole.prefers_smo(a)
 
     def improve(self, z: Array, a: Array, h: Array, tolerance: float) -> None:
-        """As `Dense.improve`."""
+        """Move a and h = p - Qa toward a point where no violation exceeds `tolerance`."""
         for _ in range(_MAX_ROUNDS):
             if self.whole is not None:
                 return self.whole.improve(z, a, h, tolerance)

@@ -45,7 +45,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
 
 
 def brief(function: Callable[..., Any]) -> Any:
-    """For one pass over the rows, which takes less time than winning the GIL back would."""
+    """Compile a loop that keeps the GIL: one pass over the rows is quicker than winning it back."""
     return compiled(function, nogil=False)
 
 
@@ -58,6 +58,7 @@ def key(value: float, index: int) -> Any:
 
 @subroutine
 def index_of(packed: int) -> int:
+    """The index that `key` packed."""
     return packed & _INDEX_BITS
 
 
@@ -81,7 +82,7 @@ def subtract_rows(Q: Array, rows: Pointer, weights: Pointer, count: int, out: Po
 def subtract_product(
     Q: Array, z: Pointer, rows: Pointer, weights: Pointer, count: int, out: Pointer
 ) -> None:
-    """As `subtract_rows`, for Q + zz'."""
+    """out -= the same weighted sum of rows as in `subtract_rows`, of Q + zz' in place of Q."""
     subtract_rows(Q, rows, weights, count, out)
     pull = 0.0
     for k in range(count):

@@ -27,6 +27,8 @@ _STEP_LIMIT = 500  # for each row, in one call
 
 
 class Dense:
+    """A solver for the dual on rows whose whole matrix Q is held in memory."""
+
     def __init__(self, gram: Gram, rows: Array, lo: Array, hi: Array) -> None:
         n = len(rows)
         self.Q = gram.square(rows)

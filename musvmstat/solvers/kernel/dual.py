@@ -1,4 +1,4 @@
-"""One dual, with the cutoff covariate or without, followed from one mu to the next.
+"""The kernel problem's dual, with the cutoff covariate or without, from one mu to the next.
 
 Multiplied by mu it reads  min a'Qa / 2 - mu r'a,  so only the linear term moves with mu, and any
 solution is a feasible start for the next.
@@ -26,7 +26,7 @@ _NEGLIGIBLE = 1e-8  # an objective below this share of sum (hi - lo) |r| is lost
 
 
 class Point(NamedTuple):
-    """Feasible multipliers, and what freshly computed residuals say of them."""
+    """Feasible multipliers, with the objective and gap from freshly computed residuals."""
 
     mu: float
     a: Array
@@ -41,6 +41,8 @@ class Point(NamedTuple):
 
 
 class Dual:
+    """The dual problem of one kernel matrix, which can be solved at any mu."""
+
     def __init__(self, gram: Gram, problem: Problem, z: Array) -> None:
         self.gram, self.free = gram, problem.intercept == "free"
         width = problem.hi - problem.lo
@@ -58,6 +60,7 @@ class Dual:
         )
 
     def point(self, mu: float, a: Array, Ka: Array | None = None) -> Point:
+        """Measure the multipliers a at this mu. Ka is computed unless it is given."""
         if Ka is None:
             remove_rounding(a, self.lo, self.hi)
             Ka = self.method.times(a)
@@ -70,7 +73,7 @@ class Dual:
         return Point(mu, a, Ka, Qa, kappa_0, square, objective, unit, gap / unit, worst)
 
     def start(self, mu: float, previous: Point) -> Point:
-        """Keep the multipliers, and so which rows are at bounds; or keep the fitted function."""
+        """A start for mu: the last multipliers, or a multiple that keeps the fitted function."""
         a, t = previous.a, mu / previous.mu
         loss = previous.objective - previous.square / (2 * previous.mu)
         interpolates = previous.gap * previous.unit >= loss / 2
@@ -81,7 +84,7 @@ class Dual:
         return self.point(mu, a, previous.Ka)
 
     def solve(self, start: Point, gap: float, worst: float) -> Point:
-        """Tighten the tolerance until both aims are met, or until that stops helping."""
+        """Improve `start` until its gap and worst residual are within these, or progress stops."""
         best = point = start
         mu, tolerance, stalled = start.mu, np.inf, 0
         for _ in range(_MAX_ROUNDS):
@@ -102,5 +105,5 @@ class Dual:
         return best
 
     def _guess_optimum(self, point: Point) -> float:
-        """The dual's value, but not far below the primal's or the zero function's."""
+        """Guess the optimum: the dual's value, but not far below the primal's or that of f = 0."""
         return max(point.unit * (1 - point.gap), min(point.unit, self.size * self.weight) / 4)

@@ -1,4 +1,4 @@
-"""From a certified kernel rule to an exact one."""
+"""Making a certified kernel rule exact."""
 
 from dataclasses import replace
 
@@ -13,11 +13,7 @@ _PROXIMAL = 1e-9  # of the diagonal
 
 
 def by_quadprog(dual: Dual, point: Point, gap: float, worst: float) -> Point | None:
-    """Solve again for the most interior multipliers, the rest fixed. None unless that certifies.
-
-    The unknown is the change in them. A proximal term, which is zero at the optimum, makes the
-    matrix definite.
-    """
+    """Solve by quadprog for the most interior multipliers; None unless the result certifies."""
     room = np.minimum(point.a - dual.lo, dual.hi - point.a)
     rows = np.sort(np.argsort(-room, kind="stable")[: min(_WORKING_ROWS, np.count_nonzero(room))])
     m = len(rows)

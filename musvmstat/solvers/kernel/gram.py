@@ -17,6 +17,8 @@ _BLOCK_CELLS = 2**18  # stays in the processor's cache
 
 
 class Gram:
+    """The kernel matrix of a sample, of which blocks and products are computed on demand."""
+
     def __init__(self, kernel: Kernel, Z: Array, intercept: Intercept) -> None:
         self.kernel, self.intercept, self.n = kernel, intercept, len(Z)
         self.scale = float(kernel.diagonal(Z).max())

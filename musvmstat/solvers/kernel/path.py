@@ -25,9 +25,33 @@ _WAYPOINT_GAP = 1e-3
 def solve_kernel(
     kernel: Kernel, Z: Array, problem: Problem, mus: Sequence[float] | Array, *, final: bool
 ) -> list[Solution]:
-    """One solution for each mu, with its true gap whether or not that is small enough.
+    """Fit a kernel rule for each mu, starting each fit from that of the next larger mu.
 
-    A final one aims at FINAL_GAP and is finished exactly; any other stops at TUNING_GAP.
+    Parameters
+    ----------
+    kernel : Kernel
+        Maps two sets of rows to the matrix of their inner products.
+    Z : ndarray of shape (n, d)
+        The rows.
+    problem : Problem
+        The rows' targets and losses, the cutoff covariate and the kind of intercept.
+    mus : sequence of float
+        The penalties, in any order.
+    final : bool
+        Whether to aim at FINAL_GAP and finish exactly, or to stop at TUNING_GAP.
+
+    Returns
+    -------
+    list of Solution
+        One for each mu, with its true duality gap whether or not that is small enough.
+
+    Examples
+    --------
+    >>> from musvmstat.core.kernels import Gaussian
+    >>> y = np.array([-1.0, 1.0])
+    >>> hinge = Problem(y, np.minimum(y, 0), np.maximum(y, 0), None, "free")
+    >>> solve_kernel(Gaussian(100.0), y[:, None], hinge, [0.1], final=True)[0].coef.round(6)
+    array([-1.,  1.])
     """
     check_kernel_rows(len(Z))
     Z = np.array(Z, dtype=float, order="C")

@@ -1,4 +1,4 @@
-"""The way in to the maximum-score solvers."""
+"""Maximum score for any features: the choice between exact methods and the search."""
 
 from dataclasses import dataclass
 
@@ -35,9 +35,37 @@ def maximize_score(
 ) -> ScoreSolution:
     """Maximise sum_i w_i 1{intercept + X_i'coef + offset_i > 0}.
 
-    A polynomial in one covariate is solved exactly. Anything else gets the best of `searches`
-    searches, and then, given a `time_limit` in seconds, branch and bound. An offset that the
-    features can absorb leaves the scale free; the score then has a root mean square of 1.
+    A polynomial in one covariate is solved exactly. Anything else is searched for.
+
+    Parameters
+    ----------
+    X : ndarray of shape (n, d)
+        The features.
+    w : ndarray of shape (n,)
+        What a positive score gains on each row; negative where it loses.
+    rng : numpy.random.Generator
+        Drives the searches.
+    intercept : bool, default True
+        Whether the rule has one.
+    offset : ndarray of shape (n,), optional
+        A term whose coefficient is 1. Without one, or where the features can absorb it, the scale
+        is free, and the score is given a root mean square of 1.
+    searches : int, default 4
+        The number of searches, of which the best is kept.
+    time_limit : float, optional
+        Seconds of branch and bound after the searches; by default there is none.
+
+    Returns
+    -------
+    ScoreSolution
+        The rule, its loss, and a gap to the optimum if one was proven.
+
+    Examples
+    --------
+    >>> x, w = np.arange(4.0), np.array([-2, 1, -3, 4.0])
+    >>> found = maximize_score(x[:, None], w, np.random.default_rng(0))
+    >>> found.loss, found.gap
+    (1.0, 0.0)
     """
     centre = X.mean(axis=0) if intercept else np.zeros(X.shape[1])
     A = np.column_stack([np.ones(len(X)), X - centre]) if intercept else X

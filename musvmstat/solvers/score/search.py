@@ -62,7 +62,7 @@ def line_search(sphere: Sphere, theta: Array, directions: Array) -> Array:
 
 
 def _evolve(sphere: Sphere, rng: np.random.Generator) -> Array:
-    """The last population, best first."""
+    """Improve a population of rules over generations; return the last one, best first."""
     # Single precision halves the time, and the line searches that follow are in double.
     Z = np.asfortranarray(sphere.Z, np.float32)
     w = (sphere.w / np.abs(sphere.w).max()).astype(np.float32)

@@ -24,16 +24,35 @@ def replicate(
     n_jobs: int = -1,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Rebuild Tables 1 to 4 of Sun (2024); write replication.csv and replication.html in `folder`.
+    """Rebuild Tables 1 to 4 of Sun (2024), and write replication.csv and replication.html.
 
-    `tables` and `methods` choose a part. Without `reps` a method gets 50 or 200 replications,
-    which takes over an hour of one core in all. Finished replications are kept in the folder, so
-    a run that is stopped, or repeated with more of them, goes on from there.
+    Parameters
+    ----------
+    folder : str or path, default "replication"
+        Where the two files go. Finished replications are kept there too, so a run that is
+        stopped, or repeated with more of them, goes on from where it was.
+    reps : int, optional
+        Replications for each cell, at least 2. By default a method gets 50 or 200, which takes
+        over an hour of one core in all.
+    tables : int or sequence of int, optional
+        Which of the tables 1 to 4 to rebuild; by default all.
+    methods : str or sequence of str, optional
+        Any of "ML", "MU", "MU-SMD", "L1-SVM", "L2-SVM", "CS-SVM", "Poly-MU-SVM" and
+        "RBF-MU-SVM"; by default all.
+    n_jobs : int, default -1
+        The number of worker processes; -1 uses every core.
+    progress : bool, optional
+        Whether to show progress bars. By default they show on a terminal.
 
-    Returns the CSV's table: a row a cell, with the `paper`'s percentage of oracle utility, our
-    `estimate`, and its `se`.
+    Returns
+    -------
+    pandas.DataFrame
+        The CSV's table. A row is a cell of the paper, with the `paper`'s percentage of oracle
+        utility, our `estimate`, and its `se`.
 
-    >>> replicate("part", reps=3, tables=1, methods="ML", n_jobs=1)["paper"].tolist()
+    Examples
+    --------
+    >>> replicate("part", reps=2, tables=1, methods="ML", n_jobs=1)["paper"].tolist()
     [34.21, 31.47, 93.1, 8.66, 11.67, 94.33]
     """
     from musvmstat.output.writing import write_document

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from musvmstat.core.arrays import Array
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.program import DesignMatrix
 
 ROUNDING = 4 * np.finfo(float).eps
 # An objective below this share of sum (hi - lo) |r| is lost in the rounding of the residuals.
@@ -26,7 +26,7 @@ class Certified:
     gap: float
 
 
-def certify(design: Design, mus: Array, k: Array, a: Array) -> list[Certified]:
+def certify(design: DesignMatrix, mus: Array, k: Array, a: Array) -> list[Certified]:
     """Make each line of k and of a feasible, and measure the relative gap between them."""
     problem, d, m = design.problem, design.d, design.penalized
     k = k.copy()
@@ -65,7 +65,8 @@ def certify(design: Design, mus: Array, k: Array, a: Array) -> list[Certified]:
     return [Certified(k[j], a[j], float(objective[j]), float(gap[j])) for j in range(len(mus))]
 
 
-def certify_one(design: Design, mu: float, k: Array, a: Array) -> Certified:
+def certify_one(design: DesignMatrix, mu: float, k: Array, a: Array) -> Certified:
+    """`certify` for a single mu."""
     return certify(design, np.array([mu]), k[None], a[None])[0]
 
 

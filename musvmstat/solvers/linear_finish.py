@@ -1,10 +1,10 @@
-"""From a certified linear rule to an exact one, and from there to the data's own units."""
+"""Making a certified linear rule exact, and converting it to the data's own units."""
 
 import numpy as np
 
-from musvmstat.solvers.certificate import Certified, certify_one
+from musvmstat.solvers.linear_certificate import Certified, certify_one
 from musvmstat.solvers.problem import FINAL_GAP, Solution
-from musvmstat.solvers.program import Design
+from musvmstat.solvers.program import DesignMatrix
 from musvmstat.solvers.working_set import equal_rows, proximal_step
 
 _WORKING_ROWS = 100  # quadprog's time grows with the cube of this
@@ -13,8 +13,8 @@ _WORKING_COLUMNS = 300
 _ON_MARGIN = 1e-6
 
 
-def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
-    """Solve again on the rows nearest the margin. None unless the result certifies."""
+def by_quadprog(design: DesignMatrix, mu: float, fit: Certified) -> Certified | None:
+    """Solve by quadprog on the rows nearest the margin; None unless the result certifies."""
     if design.p > _WORKING_COLUMNS:
         return None
     program, unit = design.program(np.array([mu])), design.residual_unit
@@ -38,13 +38,13 @@ def by_quadprog(design: Design, mu: float, fit: Certified) -> Certified | None:
     return finished if _no_worse(finished, fit) else None
 
 
-def as_constant(design: Design, mu: float, fit: Certified) -> Certified | None:
+def as_constant(design: DesignMatrix, mu: float, fit: Certified) -> Certified | None:
     """The best constant rule, if the same multipliers certify it."""
     constant = certify_one(design, mu, design.constant_rule, fit.a)
     return constant if _no_worse(constant, fit) else None
 
 
-def with_exact_zeros(design: Design, mu: float, fit: Certified) -> Certified:
+def with_exact_zeros(design: DesignMatrix, mu: float, fit: Certified) -> Certified:
     """Zero the pinned coefficients that only rounding keeps from it."""
     effect = np.abs(fit.k * design.scale)[design.pinned] / design.residual_unit
     for tolerance in (1e-7, 1e-10, 1e-13):
@@ -56,7 +56,8 @@ def with_exact_zeros(design: Design, mu: float, fit: Certified) -> Certified:
     return fit
 
 
-def solutions(design: Design, fits: list[Certified], finish: str) -> list[Solution]:
+def solutions(design: DesignMatrix, fits: list[Certified], finish: str) -> list[Solution]:
+    """Turn certified fits into solutions, with the intercept of the uncentred columns."""
     problem, d, m = design.problem, design.d, design.slopes
     k = np.array([fit.k for fit in fits])
     kappa_0 = k[:, m:].sum(axis=1) - k[:, :m] @ design.centre
