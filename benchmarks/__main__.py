@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from benchmarks import coverage, guarantee, kernel, linear, localized, seeds, tuning
+from benchmarks import coverage, discrepancy, guarantee, kernel, linear, localized, seeds, tuning
 
 
 def main():
@@ -22,6 +22,7 @@ def main():
         "coverage": coverage.main,
         "guarantee": guarantee.main,
         "seeds": seeds.main,
+        "discrepancy": discrepancy.main,
     }
     if unknown := set(given.parts) - parts.keys():
         parser.error(f"there is no part {unknown.pop()}; choose from {', '.join(parts)}")

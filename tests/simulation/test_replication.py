@@ -82,7 +82,8 @@ def test_the_logit_rows_reproduce_and_a_second_run_goes_on_from_the_first(tmp_pa
 def test_the_page_names_a_miss_and_counts_the_papers_own_error():
     cells = published().query("table == 1").assign(se=1.0, reps=500)
     cells["estimate"] = cells["paper"] + 4.2  # three combined errors are 4.24
-    assert "Every cell agrees" in html.page(page(cells))
+    text = html.page(page(cells))
+    assert "Every cell agrees" in text and "±4.2 points" in text
     cells.loc[2, "estimate"] = 50.0
     text = html.page(page(cells))
     assert "<strong>50.0 (1.0)</strong>" in text and "47 of 48" in text and "(1 cell)" in text

@@ -20,7 +20,7 @@ _NEARLY_CONSTANT = Cause(
     "There $P(x)$ is above one half everywhere, so the most accurate rule always chooses +1, and "
     "the L2-SVM earns more only by overfitting. In Table 2, Preference 3, the published figure "
     r"lies between ours and that of the largest $\mu$, so the paper's tuning probably penalizes "
-    "more. We did not find why: neither the tie rule nor unstratified folds account for it.",
+    "more. The cause is unknown: neither the tie rule nor unstratified folds account for it.",
 )
 _STRONGER_SEARCH = Cause(
     "MU: a stronger optimiser",
@@ -30,9 +30,10 @@ _STRONGER_SEARCH = Cause(
 )
 _PENALTY = Cause(
     "MU-SMD: the optimiser also sets the penalty",
-    "Each penalty is itself a maximum, so a stronger optimiser changes both the rules and the "
-    "order that is chosen. Ours seldom chooses an order above 3, so our figures hardly move with "
-    "$J$. We also took the penalty's formula at second hand, and did not have Su's programs.",
+    "Each penalty is itself a maximum. Under our optimiser it outgrows the in-sample utility above "
+    "order 3, so our figures do not move with $J$. Under a weak search it hardly grows, and the "
+    "figures rise with $J$ as the published ones do. The penalty's formula is at second hand, and "
+    "is not checked against Su's programs.",
 )
 _UNKNOWN = Cause(
     "No known cause",

@@ -156,5 +156,5 @@ GROUPS = (
     Group("l2", ("L2-SVM", "CS-SVM", "Poly-MU-SVM"), 200, _l2_polynomials),
     Group("rbf", ("RBF-MU-SVM",), 50, _kernels),
 )
-EXACT_L1 = Group("l1", ("L1-SVM",), 50, _l1_polynomials)  # shown beside the paper's own solver
+EXACT_L1 = Group("l1", ("L1-SVM",), 50, _l1_polynomials)  # shown beside `lpsvm`
 METHODS = tuple(method for group in GROUPS for method in group.methods)

@@ -68,8 +68,9 @@ def page(cells: pd.DataFrame, exact_l1: pd.DataFrame | None = None) -> Document:
 
 
 def _judged(cells: pd.DataFrame) -> pd.DataFrame:
-    z = distance(cells)
-    return cells.assign(z=z, paper_se=paper_se(cells), miss=~(z.abs() <= TOLERANCE))
+    z, theirs = distance(cells), paper_se(cells)
+    band = TOLERANCE * (cells["se"] ** 2 + theirs**2) ** 0.5
+    return cells.assign(z=z, paper_se=theirs, band=band, miss=~(z.abs() <= TOLERANCE))
 
 
 def _overview(cells: pd.DataFrame, exact_l1: pd.DataFrame | None) -> Iterator[Block]:
@@ -85,14 +86,16 @@ def _overview(cells: pd.DataFrame, exact_l1: pd.DataFrame | None) -> Iterator[Bl
         "A cell is the utility that a method earns on new rows, as a percentage of what an oracle "
         "who knows $P(x)$ earns, averaged over replications. It *agrees* when our figure is within "
         "three standard errors of the published one, counting the simulation "
-        "error of both. MU and MU-SMD are counted apart, because their figures depend on how well "
-        "a step function is maximised."
+        f"error of both. That band is ±{fixed(cells['band'].median(), 1)} points for the median "
+        f"cell, and ±{fixed(cells['band'].max(), 1)} for the widest. MU and MU-SMD are counted "
+        "apart, because their figures depend on how well a step function is maximised."
     )
     if exact_l1 is not None:
         others = cells[~loose & (cells["method"] != "L1-SVM")]
         agree = ~pd.concat([others, exact_l1])["miss"]
         yield paragraph(
-            "The L1-SVM cells use the paper's own approximate solver. With musvmstat's exact one, "
+            "The L1-SVM cells use our reconstruction of the paper's approximate solver. With "
+            "musvmstat's exact one, "
             f"{(~exact_l1['miss']).sum()} of those {len(exact_l1)} agree, and so {agree.sum()} of "
             f"the {len(agree)} logit and SVM cells ({percent(agree.mean())}). Both are shown below."
         )
@@ -114,7 +117,7 @@ def _plot(cells: pd.DataFrame) -> Drawing:
         part = cells[cells["method"].isin(methods)]
         if len(part):
             x, y, miss = part["paper"], part["estimate"], part["miss"]
-            reach = TOLERANCE * (part["se"] ** 2 + part["paper_se"] ** 2) ** 0.5
+            reach = part["band"]
             axes.vlines(x, y - reach, y + reach, color=colour, linewidth=0.6, alpha=0.3)
             axes.scatter(x[miss], y[miss], 20, "white", marker=marker, edgecolors=colour, zorder=4)
             points = axes.scatter(x[~miss], y[~miss], 14, colour, marker=marker, zorder=3)
@@ -217,9 +220,9 @@ def _exact_l1(cells: pd.DataFrame, exact: pd.DataFrame) -> Section:
     ]
     text = paragraph(
         "The paper fits the L1-SVM with Fung and Mangasarian's `lpsvm`, whose Newton steps often "
-        "stop at their limit without converging. The tables above use that method, at its default "
-        'settings. `svm(penalty="l1")` solves the linear program of section S.4.4 exactly. On the '
-        "same samples and folds, it gives the last column."
+        "stop at their limit without converging. The tables above use our reconstruction of that "
+        'method, at its default settings. `svm(penalty="l1")` solves the linear program of section '
+        "S.4.4 exactly. On the same samples and folds, it gives the last column."
     )
     header = ["Table", "Preference", "Order", "Paper", "Newton steps", "Exact"]
     return Section(
