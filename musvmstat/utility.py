@@ -10,7 +10,8 @@ import pandas as pd
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
-from musvmstat.core.sample import cutoff, losses
+from musvmstat.core.sample import count_actions, cutoff, losses
+from musvmstat.expressions import action_table
 from musvmstat.expressions.binding import Expression, capture
 from musvmstat.expressions.columns import to_frame
 from musvmstat.expressions.evaluate import Evaluator
@@ -55,7 +56,7 @@ class Utility:
     1           20.0           -60.0  80.0  0.75
     """
 
-    actions: tuple[str, str] | None
+    actions: tuple[str, ...] | None
     _payoffs: Payoffs
 
     def __init__(
@@ -169,10 +170,42 @@ class Utility:
         source = UserFunction(name if name.isidentifier() else "utility", U)
         return _build(Payoffs("function", function=source), actions)
 
+    @classmethod
+    def from_table(
+        cls, table: Mapping[str, Sequence[Payoff]], *, functions: Mapping[str, Any] | None = None
+    ) -> "Utility":
+        """Build a utility from the payoffs of two or more actions.
+
+        Parameters
+        ----------
+        table : dict
+            Each action's name, with its payoffs when the outcome is (negative, positive). Of two
+            actions, the first is -1, which suits the negative outcome. More may come in any order.
+        functions : dict, optional
+            Your own functions and constants by name, searched before the calling scope.
+
+        Returns
+        -------
+        Utility
+            The payoffs. `musvm` and `logit` take three or more actions, and predict their names.
+
+        Examples
+        --------
+        >>> offers = Utility.from_table({"reject": (0, 0), "secure": (-1, "x"), "lend": (-9, 3)})
+        >>> offers.table({"x": [1]})["secure"]
+           negative  positive  from   to
+        0      -1.0       1.0   0.5  0.8
+        """
+        values, actions = action_table.cells(table), tuple(table)
+        payoffs = _written("payoffs", values, functions, action_table.cell_names(actions))
+        return _build(payoffs, actions)
+
     def table(self, data: Any) -> pd.DataFrame:
         """Give each row's four payoffs, its two losses, their sum b and the cutoff c.
 
         Where one action is at least as good under both outcomes, c is 0 (take +1) or 1 (take -1).
+        Three or more actions each have their payoffs, under "negative" and "positive", and the
+        probabilities "from" and "to" between which they are best, which are missing if none.
 
         Parameters
         ----------
@@ -210,6 +243,9 @@ class Utility:
         U = payoffs.where_known(Evaluator(columns.frame(payoffs.reads, complete)))
         complete[complete] = known = ~np.isnan(U).any(axis=1)
         U = U[known]
+        if self.actions and count_actions(U) > 2:
+            ranges = action_table.with_ranges(U, self.actions).set_axis(np.flatnonzero(complete))
+            return ranges.reindex(range(len(frame))).set_axis(frame.index)
         psi_positive, psi_negative = losses(U)
         names = [*PAYOFF_NAMES, "loss_false_positive", "loss_false_negative", "b", "c"]
         table = np.full((len(frame), len(names)), np.nan)
@@ -219,11 +255,15 @@ class Utility:
 
     def __repr__(self) -> str:
         payoffs = self._payoffs
+        if self.actions and len(self.actions) > 2:
+            texts = [_as_typed(part) for part in reversed(payoffs.parts)]
+            rows = map("{!r}: ({}, {})".format, self.actions, texts[::2], texts[1::2])
+            return f"Utility.from_table({{{', '.join(rows)}}})"
         if payoffs.function is not None:
             arguments = [payoffs.function.name]
         else:
             arguments = [
-                f"{name}={part.text if parse(part.text).kind == 'literal' else repr(part.text)}"
+                f"{name}={_as_typed(part)}"
                 for name, part in zip(_ARGUMENTS[payoffs.form], payoffs.parts, strict=True)
                 if part.text != "0" or payoffs.form != "payoffs"
             ]
@@ -252,7 +292,7 @@ def as_utility(value: Utility | PayoffFunction | None) -> Utility:
 
 
 def describe(utility: Utility) -> dict[str, str]:
-    """The four payoffs as text."""
+    """The payoffs as text, in the order of a payoff table's columns."""
     payoffs = utility._payoffs
     texts = [part.text for part in payoffs.parts]
     enclosed = [f"({text})" if _needs_brackets(text) else text for text in texts]
@@ -264,7 +304,8 @@ def describe(utility: Utility) -> dict[str, str]:
         c, stake = enclosed[0], "" if enclosed[1] == "1" else f"{enclosed[1]} * "
         gain, loss = f"{stake}(1 - {c}) / 2", f"{stake}{c} / 2"
         texts = [gain, f"-{loss}", f"-{gain}", loss]
-    return dict(zip(PAYOFF_NAMES, texts, strict=True))
+    names = PAYOFF_NAMES if len(texts) == 4 else action_table.cell_names(utility.actions or ())
+    return dict(zip(names, texts, strict=True))
 
 
 def payoffs_of(utility: Utility) -> Payoffs:
@@ -276,6 +317,10 @@ def bound_to(utility: Utility, data: pd.DataFrame, functions: Any = None) -> Uti
     return _build(utility._payoffs.bind(data, functions), utility.actions)
 
 
+def _as_typed(part: Expression) -> str:
+    return part.text if parse(part.text).kind == "literal" else repr(part.text)
+
+
 def _needs_brackets(text: str) -> bool:
     return text.startswith("-") or parse(text).kind in ("chain", "operator")
 
@@ -285,9 +330,11 @@ def _identity(utility: Utility) -> tuple[Any, ...]:
     return repr(utility), repr(captured.constants), captured.functions, utility._payoffs.function
 
 
-def _written(form: str, values: Sequence[Payoff], functions: Any) -> Payoffs:
+def _written(
+    form: str, values: Sequence[Payoff], functions: Any, names: Sequence[str] = ()
+) -> Payoffs:
     scope, parts = Scope.of_caller().with_functions(functions), []
-    for name, value in zip(_ARGUMENTS[form], values, strict=True):
+    for name, value in zip(names or _ARGUMENTS[form], values, strict=True):
         if isinstance(value, numbers.Real) and np.isfinite(float(value)):
             value = repr(float(value)).removesuffix(".0")
         if not isinstance(value, str):
@@ -308,7 +355,7 @@ def _written(form: str, values: Sequence[Payoff], functions: Any) -> Payoffs:
 
 
 def _build(payoffs: Payoffs, actions: Sequence[str] | None) -> Utility:
-    if actions is not None:
+    if actions is not None and payoffs.width == len(CELLS):
         is_pair = isinstance(actions, tuple | list) and len(actions) == 2
         if not is_pair or not all(isinstance(a, str) for a in actions) or len(set(actions)) < 2:
             raise InputError(

@@ -7,9 +7,9 @@ from typing import Any
 from musvmstat.api import fitting
 from musvmstat.api.machines import selection
 from musvmstat.core import validation as check
+from musvmstat.core.choice import decision_among
 from musvmstat.core.rules import Link
 from musvmstat.core.target import Target
-from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.inputs.schema import Schema
@@ -136,4 +136,5 @@ class LogitOptions(DecisionOptions):
     def design(self, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
         degree = (1,) if self.degree is None else check.degrees(self.degree)
         model = Likelihood(schema.has_intercept, check.one_of("link", self.link, _LINKS), degree)
-        return Decision(), Tuned(model, Decision(), splitter, selection(self.select))
+        target = decision_among(schema.actions, model.link)
+        return target, Tuned(model, target, splitter, selection(self.select))

@@ -7,10 +7,13 @@ from typing import Any
 from musvmstat.api import fitting
 from musvmstat.api.machines import LocalizableOptions, selection
 from musvmstat.core import validation as check
+from musvmstat.core.choice import decision_among
 from musvmstat.core.errors import InputError
 from musvmstat.core.target import Target
 from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
+from musvmstat.estimators.estimator import Estimator
+from musvmstat.estimators.laddered import Laddered
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
@@ -191,9 +194,22 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
         anchor = None
         if check.one_of("anchor", self.anchor, (None, "logit")):
             anchor = Likelihood(schema.has_intercept)
-        return Decision(), self.learner(
-            machine, Decision(), splitter, self._select(machine), anchor
-        )
+        target = decision_among(schema.actions, "linear")
+        inner = self._laddered(machine) if len(target.actions) > 2 else machine
+        return target, self.learner(inner, target, splitter, self._select(machine), anchor)
+
+    def _laddered(self, inner: Estimator) -> Laddered:
+        if not self.include_cutoff:
+            raise InputError(
+                "With three or more actions the hinge needs include_cutoff=True: only the cutoff "
+                "tells one step between actions from the next."
+            )
+        if self.anchor is not None:
+            raise InputError(
+                "With three or more actions the hinge takes no anchor, since its score is not in "
+                'log-odds. Leave anchor out, or use loss="logistic".'
+            )
+        return Laddered(inner)
 
     def _select(self, machine: Machine) -> Select:
         """Deviance gained for nonlinear rules (docs/tuning.md); only utility can judge rho."""

@@ -6,8 +6,11 @@ from typing import Literal
 
 from musvmstat.core.phrases import Listing, Passage, Phrase, Remark, Words
 
-# The groups of a result's members that only some fits have.
-Feature = Literal["actions", "support", "votes", "margin", "duality_gap", "bounds", "robustness"]
+# The groups of a result's members that only some fits have. A fit has "cutoff" if it
+# chooses between exactly two actions, which one cutoff c(x) divides.
+Feature = Literal[
+    "actions", "cutoff", "support", "votes", "margin", "duality_gap", "bounds", "robustness"
+]
 Obstacles = Mapping[Feature, str]
 
 _NO_MACHINE = "it is not a support vector machine"

@@ -4,6 +4,7 @@ from musvmstat.core.errors import InputError
 
 MAX_FEATURES = 5_000
 MAX_DESIGN_CELLS = 500_000_000
+MAX_ACTIONS = 50
 MAX_NESTING = 50
 MAX_BASIS_DEGREE = 50  # of poly() and bs()
 MAX_FACTORS_IN_TERM = 8  # choosing contrasts takes time exponential in this

@@ -134,7 +134,11 @@ def score_all(rules: Sequence[Rule], sample: Sample) -> Array:
 
 def cutoff_index(sample: Sample, link: Link) -> Array:
     """The index at which the probability equals c(x); for a logit, the cutoff's log-odds."""
-    return _INVERSE_CDFS[link](np.clip(sample.cutoff, _CUTOFF_FLOOR, 1 - _CUTOFF_FLOOR))
+    return probability_index(sample.cutoff, link)
+
+
+def probability_index(p: Array, link: Link) -> Array:
+    return _INVERSE_CDFS[link](np.clip(p, _CUTOFF_FLOOR, 1 - _CUTOFF_FLOOR))
 
 
 def _summed(parts: Sequence[Coefficients], weights: Sequence[float]) -> Coefficients:
@@ -294,6 +298,10 @@ class Averaged(Rule):
     weights: tuple[float, ...]
 
     @property
+    def family(self) -> Hashable:
+        return tuple(rule.family for rule in self.rules)
+
+    @property
     def components(self) -> tuple[Component, ...]:
         return tuple(
             one._replace(weight=weight * one.weight)
@@ -315,5 +323,6 @@ class Averaged(Rule):
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
-        (rule,) = rules
-        return (np.array(rule.weights) @ score_all(rule.rules, sample))[None]
+        scores = score_all([member for rule in rules for member in rule.rules], sample)
+        each = np.split(scores, len(rules))
+        return np.array([rule.weights @ own for rule, own in zip(rules, each, strict=True)])

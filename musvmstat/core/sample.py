@@ -7,13 +7,23 @@ from typing import Any
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.ladder import Ladder, by_outcome, climb
 
-# Columns of a payoff table: U(1,1,x), U(1,-1,x), U(-1,1,x), U(-1,-1,x).
+# Columns of a payoff table: U(1,1,x), U(1,-1,x), U(-1,1,x), U(-1,-1,x). With the actions 1 to K,
+# it likewise has two columns for each, and starts with the last action.
 TRUE_POSITIVE, FALSE_POSITIVE, FALSE_NEGATIVE, TRUE_NEGATIVE = range(4)
+EVEN_ODDS = 0.5
+
+
+def count_actions(payoffs: Array) -> int:
+    return payoffs.shape[1] // 2
 
 
 def losses(payoffs: Array) -> tuple[Array, Array]:
-    """psi(1, x) and psi(-1, x): what the wrong action loses under each outcome."""
+    """psi(1, x) and psi(-1, x): the most that a wrong action loses under each outcome."""
+    if count_actions(payoffs) > 2:
+        if_negative, if_positive = by_outcome(payoffs)
+        return np.ptp(if_positive, axis=1), np.ptp(if_negative, axis=1)
     return (
         payoffs[:, TRUE_POSITIVE] - payoffs[:, FALSE_NEGATIVE],
         payoffs[:, TRUE_NEGATIVE] - payoffs[:, FALSE_POSITIVE],
@@ -21,13 +31,21 @@ def losses(payoffs: Array) -> tuple[Array, Array]:
 
 
 def dominant_action(payoffs: Array) -> Array:
-    """The action that is at least as good under both outcomes (-1 on a tie), else 0."""
+    """The action that is at least as good under both outcomes (the first on a tie), else 0."""
+    if count_actions(payoffs) > 2:
+        best = np.logical_and(*(U.max(axis=1, keepdims=True) == U for U in by_outcome(payoffs)))
+        return np.where(best.any(axis=1), best.argmax(axis=1) + 1, 0)
     psi_positive, psi_negative = losses(payoffs)
     return np.select([(psi_positive <= 0) & (psi_negative >= 0), psi_negative <= 0], [-1, 1], 0)
 
 
 def cutoff(payoffs: Array) -> Array:
-    """c(x), above which P(y = 1) makes +1 the better action: 0 or 1 if an action dominates."""
+    """c(x), above which P(y = 1) makes +1 the better action: 0 or 1 if an action dominates.
+
+    More than two actions have a ladder of cutoffs, and their score is measured from even odds.
+    """
+    if count_actions(payoffs) > 2:
+        return np.full(len(payoffs), EVEN_ODDS)
     psi_positive, psi_negative = losses(payoffs)
     dominant = dominant_action(payoffs)
     limit = (dominant < 0).astype(float)
@@ -41,7 +59,7 @@ class Sample:
     X: Array  # features, without the intercept
     y: Array  # +1 or -1, or a quantile fit's outcome; NaN where it was not asked for
     weights: Array
-    payoffs: Array | None = None  # n x 4; None for a quantile fit
+    payoffs: Array | None = None  # two columns an action; None for a quantile fit
     offset: Array | None = None
     clusters: Array | None = None  # integer codes
     periods: Array | None = None  # integer rank of each row's time; rows may share one
@@ -80,6 +98,18 @@ class Sample:
         return dominant_action(self.payoff_table)
 
     @cached_property
+    def ladder(self) -> Ladder:
+        return climb(self.payoff_table)
+
+    def copies(self) -> tuple["Sample", Array]:
+        """A copy of a row for each of its cutoffs, with two actions, and the rows' positions."""
+        rows, k = np.nonzero(np.isfinite(self.ladder.cutoffs))
+        lower, upper = self.ladder.actions[rows, k], self.ladder.actions[rows, k + 1]
+        if_negative, if_positive = by_outcome(self.payoff_table)
+        cells = [U[rows, action] for action in (upper, lower) for U in (if_positive, if_negative)]
+        return replace(self.take(rows), payoffs=np.column_stack(cells)), rows
+
+    @cached_property
     def psi(self) -> Array:
         """psi(y_i, x_i), the loss if row i is decided wrongly; 0 where an action dominates."""
         psi_positive, psi_negative = losses(self.payoff_table)
@@ -88,6 +118,9 @@ class Sample:
     def utility(self, actions: Array | float) -> Array:
         """U(a_i, y_i, x_i). `actions` may have leading axes, one entry for each rule."""
         table, positive = self.payoff_table, self.y > 0
+        if count_actions(table) > 2:
+            column = table.shape[1] - 2 * np.asarray(actions, dtype=int) + ~positive
+            return table[np.arange(len(table)), column]
         if_positive = np.where(positive, table[:, TRUE_POSITIVE], table[:, FALSE_POSITIVE])
         if_negative = np.where(positive, table[:, FALSE_NEGATIVE], table[:, TRUE_NEGATIVE])
         return np.where(np.asarray(actions) > 0, if_positive, if_negative)

@@ -127,11 +127,23 @@ class Target:
         """Scores for a plot, from which the prediction can be read in every row."""
         return scores
 
+    def thresholds(self, sample: Sample) -> Array:
+        """The scores at which a row's action changes, ascending in columns. NaN fills the rest."""
+        return np.empty((len(sample), 0))
+
+    def leads(self, scores: Array, sample: Sample) -> Array:
+        """For a plot, a row for each action, which is positive just where that action is chosen."""
+        return np.outer(self.actions, self.deciding(scores, sample))
+
     # What learners ask.
 
     def criterion(self, payoffs: Array) -> tuple[Array, float]:
         """What selects among candidates' held-out payoffs, and the size that ties are judged by."""
         return payoffs, 0.0
+
+    def binary_choices(self, scores: Array, sample: Sample) -> tuple[Array, Sample, Array]:
+        """The decisions as choices between two actions: their scores, arrays and rows."""
+        return scores, sample, np.arange(len(sample))
 
     def constant_score(self, sample: Sample) -> float:
         """The best score for all rows alike."""

@@ -127,6 +127,9 @@ class Decision(Target):
     def deciding(self, scores: Array, sample: Sample) -> Array:
         return np.where(sample.dominant == 0, scores, sample.dominant * np.nextafter(0, 1))
 
+    def thresholds(self, sample: Sample) -> Array:
+        return np.zeros((len(sample), 1))
+
     def constant_score(self, sample: Sample) -> float:
         ones = np.ones(len(sample))
         gain = self.payoff(ones, sample) - self.payoff(-ones, sample)
@@ -223,7 +226,7 @@ class Quantile(Target):
     @property
     def obstacles(self) -> Obstacles:
         reason = "it predicts a quantile, not an action"
-        return {"actions": reason, "margin": reason, "bounds": reason}
+        return {"actions": reason, "cutoff": reason, "margin": reason, "bounds": reason}
 
     def predict(self, scores: Array, sample: Sample) -> Array:
         return scores

@@ -17,12 +17,17 @@ from musvmstat.expressions.scope import Scope
 
 @dataclass(frozen=True)
 class Payoffs:
-    """A utility's arguments, and the way from them to the n x 4 table U(a, y, x)."""
+    """A utility's arguments, and the way from them to the table U(a, y, x)."""
 
     form: str  # "payoffs", "losses", "cutoff" or "function"
     parts: tuple[Expression, ...] = ()
     function: UserFunction | None = None
     function_reads: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        """The table's columns: two for each action."""
+        return max(len(self.parts), len(CELLS))
 
     @property
     def reads(self) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ from musvmstat.inputs.selection import (
     learn_clock,
     select,
 )
-from musvmstat.inputs.signs import check_learnable, check_signs
+from musvmstat.inputs.signs import check_learnable, check_signs, warn_of_idle_actions
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 from musvmstat.inputs.variables import Variable
 from musvmstat.utility import Utility, bound_to
@@ -98,6 +98,8 @@ def _audit(schema: Schema, rows: Rows) -> None:
         [name for name in names if name not in earlier]
         for names in (schema.payoffs.reads, schema.covariates)
     )
+    if rows.payoffs is not None and len(schema.actions) > 2:
+        warn_of_idle_actions(rows.payoffs, schema.actions, rows.weights > 0)
     warn_of_hindsight(rows, schema.outcome, payoffs, covariates)
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.expressions.action_table import matching_columns
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.functions import is_rows
@@ -73,7 +74,8 @@ def payoffs_on(schema: Schema, rows: Rows, data: Any, utility: Utility) -> Array
     source = _Source(schema, rows, data)
     payoffs = payoffs_of(utility).bind(source.data)
     table = payoffs.where_known(source.evaluator(payoffs.parts, payoffs.function_reads))
-    is_unearned = np.outer(rows.y, [1, -1, 1, -1]) < 0
+    table = table[:, matching_columns(utility.actions or (), schema.actions)]
+    is_unearned = np.outer(rows.y, np.resize([1, -1], payoffs.width)) < 0
     table = np.where(
         np.isnan(table) & is_unearned, 0 if rows.payoffs is None else rows.payoffs, table
     )

@@ -85,6 +85,11 @@ class Schema:
         return payoffs_of(self.utility) if self.utility else Payoffs("payoffs")
 
     @property
+    def actions(self) -> tuple[str, ...]:
+        """The names that the utility gives its actions, if any."""
+        return (self.utility and self.utility.actions) or ()
+
+    @property
     def covariates(self) -> tuple[str, ...]:
         """The columns of `Rows.frame` that the right side uses; a lag is such a column."""
         return unique_names(name for v in self.variables for name in v.expression.reads)
@@ -229,7 +234,7 @@ class Schema:
         """The selected rows with their outcomes, weights and payoffs, whose signs are unchecked."""
         frame, n = selection.frame, len(selection.frame)
         evaluator = Evaluator(frame, state, audit=audit, functions=FORMULA_FUNCTIONS)
-        payoffs = np.empty((0, 4)) if self.utility else None
+        payoffs = np.empty((0, self.payoffs.width)) if self.utility else None
         if self.utility and n:
             payoffs = self.payoffs.evaluate(evaluator)
         known = outcome and n > 0

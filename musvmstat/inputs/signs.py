@@ -1,10 +1,13 @@
 """Refusing payoffs that cannot be what the user meant (Sun's Assumption 1)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.errors import InputError
+from musvmstat.core.errors import InputError, warn
+from musvmstat.core.ladder import climb
 from musvmstat.core.limits import MAX_MAGNITUDE
 from musvmstat.core.sample import dominant_action, losses
 from musvmstat.expressions.faults import (
@@ -17,7 +20,8 @@ from musvmstat.expressions.faults import (
 
 _SIGNS = (
     "In Utility() a cost is a negative payoff; Utility.from_losses() takes costs as positive "
-    "numbers. Check the signs, and which level of the outcome is +1."
+    "numbers. Check the signs, and which level of the outcome is +1. In Utility.from_table() a "
+    "pair is (negative, positive), and the first of two actions suits the negative outcome."
 )
 
 
@@ -49,11 +53,23 @@ def check_learnable(payoffs: Array, index: pd.Index, counted: Array) -> None:
         )
 
 
+def warn_of_idle_actions(payoffs: Array, actions: Sequence[str], counted: Array) -> None:
+    is_used = climb(payoffs[counted]).ever_best().any(axis=0)
+    for action, used in zip(actions, is_used, strict=True):
+        if not used:
+            warn(
+                f"The action {action!r} is never best: in every row, whatever the probability of "
+                "the outcome, another action pays at least as much. The rule will not choose it "
+                "for such rows. Check its payoffs, or leave it out."
+            )
+
+
 def _table(payoffs: Array, index: pd.Index, row: int) -> str:
     cells = [f"{payoff + 0:>12.6g}" for payoff in payoffs[row]]
+    actions = ["+1", "-1"] if len(cells) == 4 else range(len(cells) // 2, 0, -1)
+    lines = map("  action {:>2}  {}{}\n".format, actions, cells[::2], cells[1::2])
     return (
         f"The payoffs of row {listing(index[row : row + 1])}:\n"
         f"             {'outcome +1':>12}{'outcome -1':>12}\n"
-        f"  action +1  {cells[0]}{cells[1]}\n"
-        f"  action -1  {cells[2]}{cells[3]}\n"
+        f"{''.join(lines)}"
     )

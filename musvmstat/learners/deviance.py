@@ -10,18 +10,29 @@ from scipy.special import expit, log_expit
 
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.sample import Sample
+from musvmstat.core.target import Target
 
 _MAX_STEPS = 20
 _DECREMENT = 1e-10
 
 
-def row_deviances(scores: Array, sample: Sample) -> Array:
+def row_deviances(scores: Array, sample: Sample, target: Target) -> Array:
     """Each row's part in the binomial deviance of each candidate, at the candidate's best scale.
 
     `scores` has a row a candidate, and NaN in the columns of rows that were never held out.
     """
+    own, choices, rows = target.binary_choices(scores, sample)
+    deviances = np.where(np.isnan(scores), np.nan, 0.0)
+    for total, parts in zip(deviances, _deviances(own, choices), strict=True):
+        total += np.bincount(rows, parts, len(sample))
+    return deviances
+
+
+def _deviances(scores: Array, sample: Sample) -> Array:
     scored = ~np.isnan(scores[0])
     y, psi, weights = sample.y[scored], sample.psi[scored], sample.weights[scored]
+    if not scored.any():
+        return scores
     relative_psi = psi / (np.average(psi, weights=weights) or 1.0)
     w = relative_psi * weights / weights.sum()
     deviances = np.full(scores.shape, np.nan)

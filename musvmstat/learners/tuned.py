@@ -67,7 +67,9 @@ class Tuned:
         payoffs, uncertified = cross_validate(
             self.inner, candidates, measures, sample, roles, execution
         )
-        deviances = row_deviances(payoffs[-1], sample) if self.select == "deviance" else None
+        deviances = (
+            row_deviances(payoffs[-1], sample, self.target) if self.select == "deviance" else None
+        )
         criterion, size = self.target.criterion(payoffs[1 if self.by_accuracy else 0])
         incumbent = self.inner.is_incumbent(candidates[0])
         pick = partial(choose, select=self.select, incumbent=incumbent, slack=SMOOTH_TIE * size)

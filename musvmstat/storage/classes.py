@@ -4,8 +4,8 @@ Tags and field names are part of the file format. A class may move or be renamed
 stays; a new field needs a default, which older files then get. See docs/saved-fits.md.
 """
 
-from musvmstat.core import bases, blend, kernels, partitions, rules, scaling, targets
-from musvmstat.estimators import anchored, likelihood, machine, max_utility
+from musvmstat.core import bases, blend, choice, kernels, partitions, rules, scaling, targets
+from musvmstat.estimators import anchored, laddered, likelihood, machine, max_utility
 from musvmstat.expressions import binding, columns, scope
 from musvmstat.expressions.payoffs import Payoffs
 from musvmstat.inputs import clock, encoder, novelty, rows, schema, variables
@@ -35,6 +35,8 @@ CLASSES: dict[str, type] = {
     "Payoffs": Payoffs,
     # Targets, estimators and learners
     "Decision": targets.Decision,
+    "Choice": choice.Choice,
+    "Laddered": laddered.Laddered,
     "Quantile": targets.Quantile,
     "Machine": machine.Machine,
     "Likelihood": likelihood.Likelihood,

@@ -78,6 +78,11 @@ def _fit(options: Options, schema: Schema, rows: Rows, same_folds: Spec | None) 
         options.require_given(["cv"])
         folds, names = own_folds(options.cv, rows, horizon)
     spec = Spec(schema, *options.design(schema, splitter), seed, horizon, folds, names)
+    if len(schema.actions) > len(spec.target.actions):
+        raise InputError(
+            f"{options.function} chooses between two actions, but the utility has "
+            f"{len(schema.actions)}. musvm and logit choose among more."
+        )
     study = Study(spec, train(spec, rows, execution), rows, options.record(schema))
     if message := study.estimator.warning(study.rule.certificate_of_worst):
         warn(message)
