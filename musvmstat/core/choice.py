@@ -120,8 +120,7 @@ class Choice(Target):
         return np.nan_to_num(self.threshold(sample.ladder.cutoffs), posinf=np.nan)
 
     def leads(self, scores: Array, sample: Sample) -> Array:
-        ends = np.pad(self.threshold(sample.ladder.cutoffs).T, [(1, 1), (0, 0)], constant_values=np.inf)
-        ends[0] = -np.inf
+        ends = [-np.inf, *self.threshold(sample.ladder.cutoffs).T, np.inf]
         leads, rows = np.full((len(self.names), len(sample)), -1.0), np.arange(len(sample))
         for k, action in enumerate(sample.ladder.actions.T):
             inside = np.minimum(scores - ends[k], ends[k + 1] - scores).clip(-1, 1)
@@ -133,7 +132,8 @@ class Choice(Target):
         return scores[..., rows] - self.threshold(copies.cutoff), copies, rows
 
     def constant_score(self, sample: Sample) -> float:
-        return float(self.threshold(np.average(sample.y > 0, weights=sample.weights)))
+        share = np.average(sample.y > 0, weights=sample.weights, keepdims=True)
+        return self.threshold(share).item()
 
     def is_settled(self, y: Array) -> bool:
         return not np.ptp(y)

@@ -17,12 +17,6 @@ class Ladder(NamedTuple):
     actions: Array  # n x K: the positions of the actions, from the best at p = 0 upward
     cutoffs: Array  # n x (K - 1): above cutoffs[:, k], actions[:, k + 1] beats actions[:, k]
 
-    def ever_best(self) -> Array:
-        """n x K: whether each action is on the row's envelope."""
-        on_envelope = np.zeros(self.actions.shape, dtype=bool)
-        np.put_along_axis(on_envelope, self.actions, True, axis=1)
-        return on_envelope
-
 
 def by_outcome(payoffs: Array) -> tuple[Array, Array]:
     """A payoff table as two n x K arrays, first action first: if y = -1, and if y = +1."""

@@ -44,7 +44,13 @@ class Laddered(Wrapper):
             "Each row enters that sum once for each of its cutoffs, as a choice between the two "
             "actions that meet there. The solution is then divided by the cutoff's coefficient."
         )
-        return replace(inner, method=(*inner.method, method), advice="")
+        note = Phrase("The score takes $c(x)$ = 1/2.")
+        return replace(
+            inner,
+            method=(*inner.method, method),
+            coefficient_note=(note, inner.coefficient_note),
+            advice="",
+        )
 
     def margins(self, setting: Setting) -> tuple[float, ...]:
         return ()  # they lie around each cutoff, not at fixed scores

@@ -39,9 +39,7 @@ def cells(table: Any) -> list[Any]:
         raise InputError(f"The table has {len(table):,} actions; the limit is {MAX_ACTIONS}.")
     for action, pair in table.items():
         if not isinstance(action, str) or not action.strip():
-            raise InputError(
-                f"An action's name must be text, not blank; got {action!r:.60}."
-            )
+            raise InputError(f"An action's name must be text, not blank; got {action!r:.60}.")
         is_row = isinstance(pair, np.ndarray) and pair.ndim == 1
         if not (is_row or isinstance(pair, tuple | list)) or len(pair) != 2:
             raise InputError(

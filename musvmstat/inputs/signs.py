@@ -54,9 +54,9 @@ def check_learnable(payoffs: Array, index: pd.Index, counted: Array) -> None:
 
 
 def warn_of_idle_actions(payoffs: Array, actions: Sequence[str], counted: Array) -> None:
-    is_used = climb(payoffs[counted]).ever_best().any(axis=0)
-    for action, used in zip(actions, is_used, strict=True):
-        if not used:
+    used = climb(payoffs[counted]).actions
+    for position, action in enumerate(actions):
+        if position not in used:
             warn(
                 f"The action {action!r} is never best: in every row, whatever the probability of "
                 "the outcome, another action pays at least as much. The rule will not choose it "

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -51,6 +52,15 @@ class Plot(Figure):
         window.canvas.figure = self
         self.set_canvas(window.canvas)
         pyplot.show()
+
+
+def action_colours(actions: Sequence[int]) -> dict[int, Any]:
+    """A colour for each action, the last action first. The two ends have the outcomes' colours."""
+    count, others = len(actions) - 2, COLOURS[2:]
+    between = list(others[:count])
+    if count > len(others):
+        between = list(colormaps["viridis"](np.linspace(1, 0.3, count)))
+    return dict(zip(actions[::-1], [BLUE, *between[::-1], VERMILION], strict=True))
 
 
 def new_figure(height: float = 3.8, width: float = WIDTH) -> Figure:

@@ -47,9 +47,16 @@ def draw_boundary(names: Names, cut: Slice) -> Figure:
     return style.finished(figure)
 
 
-def deciding_scores(study: Study, sample: Sample) -> Array:
-    """Scores whose sign is the action, also where an action dominates."""
-    return study.target.deciding(study.rule.score(sample), sample)
+def boundaries(axes: Axes, steps: list[Array], leads: Array) -> list[Entry]:
+    """Outline where each action but the first is chosen, from the target's `leads` on a plane."""
+    lines = [contour(axes, steps, z.reshape(PLANE_STEPS, -1), 0.0, dashed=False) for z in leads[1:]]
+    return next(filter(None, lines), [])
+
+
+def draw_thresholds(axes: Axes, x: Array, study: Study, sample: Sample) -> list[Entry]:
+    """The scores at which the action changes, along a line."""
+    lines = axes.plot(x, study.target.thresholds(sample), color=style.GREY, lw=1)
+    return [(lines[0], "Cutoffs")] if len(lines) > 1 else []
 
 
 def contour(axes: Axes, steps: list[Array], z: Array, level: float, dashed: bool) -> list[Entry]:
@@ -65,12 +72,14 @@ def contour(axes: Axes, steps: list[Array], z: Array, level: float, dashed: bool
 def _plane(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     study, axes = names.study, style.styled(figure.add_subplot())
     steps, sample = cut.grid(PLANE_STEPS)
-    z = deciding_scores(study, sample).reshape(PLANE_STEPS, -1)
-    beyond, colours = np.abs(z).max() + 1, [style.SIGN_COLOURS[sign] for sign in (-1, 1)]
-    axes.contourf(*steps, z, [-beyond, 0, beyond], colors=colours, alpha=_TINT)
+    scores = study.rule.score(sample)
+    leads, colours = study.target.leads(scores, sample), style.action_colours(study.target.actions)
+    for action, lead in zip(study.target.actions, leads, strict=True):
+        z, levels = lead.reshape(PLANE_STEPS, -1), [0, np.abs(lead).max() + 1]
+        axes.contourf(*steps, z, levels, colors=[colours[action]], alpha=_TINT)
     entries = _action_entries(names) + _scatter(axes, names, *cut.points())
-    entries += contour(axes, steps, z, 0.0, dashed=False)
-    learnt = np.where(sample.dominant.reshape(z.shape) == 0, z, np.nan)
+    entries += boundaries(axes, steps, leads)
+    learnt = np.where(sample.dominant == 0, scores, np.nan).reshape(PLANE_STEPS, -1)
     margins = [
         contour(axes, steps, learnt, at * _PAST_MARGIN, dashed=True)
         for at in measures.margins(study)
@@ -85,13 +94,14 @@ def _line(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     study = names.study
     axes, strip = map(style.styled, figure.subplots(2, sharex=True, height_ratios=[3, 1]))
     (x,), sample = cut.grid(LINE_STEPS)
-    scores = deciding_scores(study, sample)
-    for sign, colour in style.SIGN_COLOURS.items():
+    scores = study.rule.score(sample)
+    chosen = study.target.predict(scores, sample)
+    for action, colour in style.action_colours(study.target.actions).items():
         look: style.Look = {"color": colour, "alpha": _TINT, "lw": 0, "step": "mid"}
-        height = 1.0 * ((scores > 0) == (sign > 0))
+        height = 1.0 * (chosen == action)
         axes.fill_between(x, 0, height, transform=axes.get_xaxis_transform(), **look)
     curve = axes.plot(x, np.where(sample.dominant == 0, scores, np.nan), color=style.INK, lw=1.8)
-    axes.axhline(0, color=style.GREY, lw=1)
+    cutoffs = draw_thresholds(axes, x, study, sample)
     lines = [axes.axhline(at, color=style.INK, lw=0.9, ls="--") for at in measures.margins(study)]
     axes.set_ylabel("Score")
     rows, (places,) = cut.points()
@@ -99,13 +109,13 @@ def _line(figure: Figure, names: Names, cut: Slice) -> list[Entry]:
     entries = _action_entries(names) + _scatter(strip, names, rows, [places, heights])
     strip.set(yticks=[], ylabel="Rows")
     cut.dimensions[0].label(strip, "x", names)
-    return [*entries, (curve[0], "Score"), *((line, "Margins") for line in lines[:1])]
+    return [*entries, (curve[0], "Score"), *cutoffs, *((line, "Margins") for line in lines[:1])]
 
 
 def _action_entries(names: Names) -> list[Entry]:
     return [
-        (Patch(color=colour, alpha=2 * _TINT, lw=0), f"Choose {names.action(sign)}")
-        for sign, colour in style.SIGN_COLOURS.items()
+        (Patch(color=colour, alpha=2 * _TINT, lw=0), f"Choose {names.action(action)}")
+        for action, colour in style.action_colours(names.study.target.actions).items()
     ]
 
 

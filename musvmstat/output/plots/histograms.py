@@ -23,6 +23,8 @@ def margin(names: Names) -> Figure:
     study = names.study
     if not study.offers("actions"):
         return _residuals(names)
+    if not study.offers("cutoff"):
+        return _by_action(names)
     rows, margins = study.target.learnable(study.sample), measures.margins(study)
     y, scores = study.sample.y[rows], study.scores[rows]
     marked = support_mask(study)[rows] if margins else (scores > 0) != (y > 0)
@@ -44,6 +46,26 @@ def margin(names: Names) -> Figure:
     dark = "support vectors" if margins else "rows decided wrongly"
     axes.set_xlabel(f"Score (dark: {dark})")
     _count_axis(axes)
+    style.legend(figure, entries, columns=4)
+    return style.finished(figure)
+
+
+def _by_action(names: Names) -> Figure:
+    """The same for several actions, which no one score divides: each has a colour."""
+    study = names.study
+    rows = study.target.learnable(study.sample)
+    y, scores, chosen = study.sample.y[rows], study.scores[rows], study.predictions[rows]
+    edges, colours = _edges(scores, ()), style.action_colours(study.target.actions)
+    figure, axes = style.new_axes()
+    for sign in (1, -1):
+        for action, colour in colours.items():
+            heights = sign * _counts(scores[(y == sign) & (chosen <= action)], edges)
+            axes.stairs(heights, edges, fill=True, color=colour, linewidth=0)
+    axes.axhline(0, color="white", lw=0.8)
+    title = f"{names.event(1)} above the axis, {names.event(-1)} below"
+    axes.set(title=style.shortened(title, 80), xlabel="Score")
+    _count_axis(axes)
+    entries = [(Patch(color=colours[a]), f"Choose {names.action(a)}") for a in study.target.actions]
     style.legend(figure, entries, columns=4)
     return style.finished(figure)
 

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from musvmstat.core.arrays import Array
 from musvmstat.output import style
 from musvmstat.output.naming import Names, level_name
-from musvmstat.output.plots.boundary import LINE_STEPS, PLANE_STEPS, contour, deciding_scores
+from musvmstat.output.plots.boundary import LINE_STEPS, PLANE_STEPS, boundaries, draw_thresholds
 from musvmstat.output.plots.search_plot import Entry
 from musvmstat.output.plots.slices import Covariates, Held, Slice, take_slice
 from musvmstat.training.study import Study
@@ -48,21 +48,20 @@ def _plane(axes: Axes, study: Study, cut: Slice) -> list[Entry]:
     if not study.offers("actions"):
         return []
     steps, sample = cut.grid(PLANE_STEPS)
-    z = deciding_scores(study, sample).reshape(PLANE_STEPS, -1)
-    return contour(axes, steps, z, 0.0, dashed=False)
+    return boundaries(axes, steps, study.target.leads(study.rule.score(sample), sample))
 
 
 def _line(axes: Axes, study: Study, cut: Slice) -> list[Entry]:
     (x,), sample = cut.grid(2 * LINE_STEPS)
     label = study.target.words.score_label
-    curve = axes.plot(x, deciding_scores(study, sample), color=style.INK, lw=1.8)[0]
-    if study.offers("actions"):
-        axes.axhline(0, color=style.GREY, lw=1)
+    scores = study.target.deciding(study.rule.score(sample), sample)
+    curve = axes.plot(x, scores, color=style.INK, lw=1.8)[0]
+    cutoffs = draw_thresholds(axes, x, study, sample)
     low, high = axes.get_ylim()
     cells = study.rule.cells(sample)[None]
     _paint(axes, study, cells, x, np.array([low, high + 0.1 * (high - low)]))
     axes.set_ylabel(label)
-    return [(curve, label)]
+    return [(curve, label), *cutoffs]
 
 
 def _paint(axes: Axes, study: Study, cells: Array, x: Array, y: Array) -> None:

@@ -58,9 +58,9 @@ def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, 
                 ")",
             ),
         )
-    if (acts := study.target.rates(study.predictions).get("action_rate")) is not None:
-        rate = numerals.percent(measures.share(study, acts))
-        yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(1))
+    if actions := study.target.actions:
+        rate = numerals.percent(measures.share(study, study.predictions == actions[-1]))
+        yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(actions[-1]))
     yield f"{nobs(study):,}", "rows in the sample"
 
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 
 from musvmstat.core import numerals
 from musvmstat.core.sample import losses
+from musvmstat.expressions.action_table import with_ranges
 from musvmstat.output.content import (
     Block,
     Facts,
@@ -29,7 +31,7 @@ def blocks(names: Names) -> Iterator[Block]:
     yield from names.blocks(study.target.words.statement)
     if study.offers("actions"):
         yield _payoffs(names)
-        yield from _cutoff(names)
+        yield from _cutoff(names) if study.offers("cutoff") else _ladder(names)
     yield Facts([("Formula", Span("code", study.schema.formula)), *facts.about_data(names)])
 
 
@@ -42,9 +44,37 @@ def _payoffs(names: Names) -> Table:
     for text, mean, spread in zip(texts, means, np.ptp(table, axis=0), strict=True):
         average = markup(" (mean {mean})", mean=float(mean)) if spread else ""
         cells.append((Span("code", names.term(text)), average))
-    rows = [[names.action_text(1), *cells[:2]], [names.action_text(-1), *cells[2:]]]
+    actions = map(names.action_text, reversed(study.target.actions))
+    rows = list(zip(actions, cells[::2], cells[1::2], strict=True))
     header = ["Action", f"If {names.event(1)}", f"If {names.event(-1)}"]
     return Table(header, rows, "lll", caption="Payoffs")
+
+
+def _ladder(names: Names) -> Iterator[Block]:
+    sample = names.study.sample
+    yield paragraph(
+        "Which action pays most on average depends on the probability of {event}. As that rises, "
+        "the best action changes at break-even *cutoffs* $c(x)$. An action that is best at no "
+        "probability in a row is never chosen there.",
+        event=names.event(1),
+    )
+    ranges = with_ranges(sample.payoff_table[sample.weights > 0], names.study.action_names)
+    rows: list[list[Text]] = []
+    for action in reversed(names.study.target.actions):
+        own = ranges[names.action(action)].dropna()
+        share = numerals.percent(len(own) / len(ranges))
+        rows.append([names.action_text(action), share, _span(own["from"]), _span(own["to"])])
+    yield Table(
+        ["Action", "Rows where it can be best", "From probability", "To probability"],
+        rows,
+        caption="Where each action is best",
+        note="Where a cutoff differs among the rows, its least and its greatest value are given.",
+    )
+
+
+def _span(values: pd.Series) -> str:
+    ends = [numerals.fixed(end, 2) for end in (values.min(), values.max())]
+    return " to ".join(dict.fromkeys(ends)) if len(values) else ""
 
 
 def _cutoff(names: Names) -> Iterator[Block]:

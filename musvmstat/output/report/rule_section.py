@@ -107,8 +107,7 @@ def _shape(names: Names) -> Iterator[Block]:
     if not study.offers("actions"):
         reading = f"The {study.target.words.score_label.lower()} along {{along}}."
     elif len(cut.dimensions) == 2:
-        reading = "The rule along {along}. The shade is the action, and the score is 0 on the "
-        reading += "solid line."
+        reading = "The rule along {along}. The shade is the action, which changes at a solid line."
     else:
         reading = "The score along {along}. The shade is the action."
     if cut.held:

@@ -55,17 +55,18 @@ def scores(names: Names) -> Iterator[Block]:
 
 def _decisions(names: Names) -> Table:
     study, sample = names.study, names.study.sample
-    counts, actions = pred_table(study, None).to_numpy(), study.predictions
-    lost = sample.psi * (actions != sample.y)
+    counts, actions = pred_table(study, None).to_numpy(), study.target.actions
+    best = sample.utility(np.array(actions)[:, None]).max(axis=0)
+    lost = (best - sample.utility(study.predictions)) * (sample.dominant == 0)
     costs = numerals.column(measures.share(study, lost * (sample.y == y)) for y in (1, -1))
     rows = [
-        [names.event(y), f"{counts[int(y > 0), 1]:,}", f"{counts[int(y > 0), 0]:,}", cost]
+        [names.event(y), *(f"{count:,}" for count in counts[int(y > 0), ::-1]), cost]
         for y, cost in zip((1, -1), costs, strict=True)
     ]
     return Table(
-        ["Outcome", names.action_text(1), names.action_text(-1), "Cost of mistakes"],
+        ["Outcome", *map(names.action_text, reversed(actions)), "Cost of mistakes"],
         rows,
-        groups=[("", 1), ("Rows given", 2), ("", 1)],
+        groups=[("", 1), ("Rows given", len(actions)), ("", 1)],
         caption="Decisions in the sample",
         note="The cost is averaged over all rows. A good rule makes many cheap mistakes if that "
         "avoids a few costly ones.",

@@ -99,9 +99,11 @@ def regions(names: Names, most: int) -> Iterator[Block]:
         ("Region", [level_name(label) for label in shown.index]),
         ("Rows", [f"{count:,}" for count in shown["rows"]]),
     ]
-    if "action_rate" in shown:
-        rates = [numerals.percent(rate) for rate in shown["action_rate"]]
-        columns.append((("Given ", names.action_text(1)), rates))
+    # The rates are those of the last actions: of two, only the second has one.
+    rated = list(study.target.rates(study.predictions))
+    for name, action in zip(rated, study.target.actions[-len(rated) :], strict=True):
+        rates = [numerals.percent(rate) for rate in shown[name]]
+        columns.append((("Given ", names.action_text(action)), rates))
     for name in (parameter.name for parameter in study.description.parameters):
         if name in shown:
             columns.append((parameter_symbol(name), [numerals.number(v, 3) for v in shown[name]]))
