@@ -13,7 +13,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.inference import arguments, caveats, intervals
 from musvmstat.inference.arguments import Pair
 from musvmstat.inference.caveats import Caveat
-from musvmstat.inference.guarantees import FiniteSample
+from musvmstat.inference.guarantees import FiniteSample, loss_bound
 from musvmstat.inference.ledger import Ledger
 from musvmstat.inference.sampling import count_rows, departures
 from musvmstat.inference.scored import Scored
@@ -102,6 +102,8 @@ def assess(
     if ledger.own_payoffs:
         notes += caveats.free_gain(list(ledger.constants.values()))
     table = interval_table(ledger, level, finite)
+    if finite is not None:
+        table.attrs["loss_bound"] = loss_bound(ledger, finite.limits, 1 - level)
     method += describe_errors(ledger.sample)
     return Assessment(table, level, ledger, finite is not None, method, tuple(notes))
 

@@ -7,6 +7,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.inference.assessment import Assessment
 from musvmstat.inference.comparison import Compared, compare_studies
 from musvmstat.inference.findings import affordable_steps, findings
+from musvmstat.inference.guarantees import Guarantee
 from musvmstat.training.study import Study
 
 Rivals = Mapping[str, Study] | Compared | None
@@ -17,6 +18,8 @@ class Evidence(NamedTuple):
     obstacle: str  # why there is no assessment
     is_holdout: bool
     compared: Compared | None
+    guarantee: Guarantee | None = None
+    no_guarantee: str = ""  # why there is none, in a clause
 
 
 def gather(study: Study, newdata: Any, rivals: Rivals) -> Evidence:
@@ -24,12 +27,14 @@ def gather(study: Study, newdata: Any, rivals: Rivals) -> Evidence:
     plan = affordable_steps(study) if newdata is None else {}
     if isinstance(rivals, Mapping):
         rivals = compare_studies(_including(study, rivals), newdata, **plan)
-    if newdata is not None:
-        return Evidence(findings(study, newdata).assessment, "", True, rivals)
     try:
-        return Evidence(findings(study).assessment, "", False, rivals)
+        found = findings(study, newdata)
     except InputError as error:
+        if newdata is not None:
+            raise
         return Evidence(None, str(error), False, rivals)
+    is_holdout = newdata is not None
+    return Evidence(found.assessment, "", is_holdout, rivals, found.guarantee, found.no_guarantee)
 
 
 def _including(study: Study, rivals: Mapping[str, Study]) -> dict[str, Study]:

@@ -74,6 +74,10 @@ class FiniteSample(Protocol):
     """A way to replace large-sample intervals by ones that hold at any sample size."""
 
     @property
+    def limits(self) -> Array:
+        """The most that each constant action can lose."""
+
+    @property
     def method(self) -> str:
         """A sentence that names it."""
 
@@ -145,7 +149,7 @@ class _Quantity:
         runs = [values[orderings == number] for number in numbers]
         guesses = [self._guess(self.ledger.earlier[number]) for number in numbers]
         lo, hi = sorted(sign * end for end in self.span)
-        return drifting_mean_bound(runs, guesses, lo, hi, delta) if lo < hi else lo
+        return float(drifting_mean_bound(runs, guesses, lo, hi, delta) if lo < hi else lo)
 
     def _guess(self, earlier: Sample) -> float:
         """The standard deviation under actions drawn at random, on rows that are never scored."""
@@ -163,6 +167,12 @@ def _leads(ledger: Ledger, limits: Array) -> list[_Quantity]:
         return _Quantity(ledger, lambda earned, each: earned - each[action], span)
 
     return [lead(action) for action in range(len(limits))]
+
+
+def loss_bound(ledger: Ledger, limits: Array, delta: float) -> float:
+    """A value that the expected loss exceeds with probability `delta` at most."""
+    loss = _Quantity(ledger, lambda earned, each: each.max(axis=0) - earned, (0.0, limits.max()))
+    return loss.upper(delta)
 
 
 class Guarantee(NamedTuple):
@@ -204,10 +214,9 @@ def guarantee(ledger: Ledger, delta: float = 0.05, psi_max: Pair | None = None) 
         axis=0,
     )
     best = float(rule.share @ action_utilities(rule.target, rule.sample).max(axis=0))
-    loss = _Quantity(ledger, lambda earned, each: each.max(axis=0) - earned, (0.0, limits.max()))
     return Guarantee(
         loss=best - rule.mean,
-        loss_bound=loss.upper(delta),
+        loss_bound=loss_bound(ledger, limits, delta),
         constant_losses={name: best - each.mean for name, each in ledger.constants.items()},
         gain=float(rule.share @ ledger.gains),
         gain_bound=min(lead.lower(delta) for lead in _leads(ledger, limits)),

@@ -42,11 +42,12 @@ def unscored(study: Study, rows: Rows, undecided: int) -> Iterator[Caveat]:
         yield Caveat(f"{text} All got a decision, but lack {_lacking(rows.missing)}.")
         return
     needed = [name for name in rows.missing if name in study.schema.predictors]
-    text += (
-        f" {undecided:,} got no decision, for lack of {_lacking(needed)}, so the figures are not "
-        "those of deciding every row."
-    )
-    yield Caveat(text + advice_on_missing(study, needed))
+    text += f" {undecided:,} got no decision, for lack of {_lacking(needed)}"
+    if _lags(study).issuperset(needed):
+        yield Caveat(f"{text}. That is as it should be for rows that only supply a lag's history.")
+    else:
+        text += ", so the figures are not those of deciding every row."
+        yield Caveat(text + _advice_on_missing(study, needed))
 
 
 def left_out_of_fit(study: Study) -> Iterator[Caveat]:
@@ -55,17 +56,20 @@ def left_out_of_fit(study: Study) -> Iterator[Caveat]:
     if len(rows) < len(rows.index):
         text = (
             f"{len(rows.index) - len(rows):,} of the data's {len(rows.index):,} rows lack "
-            f"{_lacking(rows.missing)}. They got no decision here, and are not in the figures."
+            f"{_lacking(rows.missing)}. They were not scored, and are not in the figures."
         )
-        yield Caveat(text + advice_on_missing(study, rows.missing), warning=False)
+        yield Caveat(text + _advice_on_missing(study, rows.missing), warning=False)
 
 
-def advice_on_missing(study: Study, names: Iterable[str]) -> str:
+def _advice_on_missing(study: Study, names: Iterable[str]) -> str:
     schema = study.schema
-    lags = {shift.value for each in schema.variables for shift in each.expression.shifts}
-    if schema.missing == "drop" and set(schema.covariates).intersection(names) - lags:
+    if schema.missing == "drop" and set(schema.covariates).intersection(names) - _lags(study):
         return ' A fit with missing="model" decides rows that lack a covariate.'
     return ""
+
+
+def _lags(study: Study) -> set[str]:
+    return {shift.value for each in study.schema.inputs for shift in each.shifts}
 
 
 def _lacking(names: Iterable[str]) -> str:

@@ -78,6 +78,8 @@ class Validation:
         ledger, walk = self._run(repeats)
         notes = [*self._caveats(ledger, repeats, finite)]
         found = assess(ledger, level, self._first.describe(len(ledger.earlier)), finite, notes)
+        if found.finite_sample:
+            found = replace(found, caveats=(*found.caveats, _what_is_bounded(found)))
         if levels is not None:
             found = groups.by_group(found, levels.iloc[self._positions[walk.positions]], finite)
         found.table.attrs.update(nobs=found.nobs, repeats=found.repeats)
@@ -179,6 +181,15 @@ class Validation:
         elif repeats > len(ledger.earlier):
             order = "Time sets" if self._first.unit == "period" else "The folds set"
             yield Caveat(f"{order} one order for the rows, so none was repeated.", warning=False)
+
+
+def _what_is_bounded(found: Assessment) -> Caveat:
+    return Caveat(
+        f"The finite-sample bounds are for {found.ledger.covers}. With probability "
+        f"{100 * found.level:g}%, its expected loss against the best action in hindsight is at "
+        f"most {found.table.attrs['loss_bound']:.4g} a row. For the final rule, use evaluate.",
+        warning=False,
+    )
 
 
 def _require_weight(sample: Sample) -> None:

@@ -1,4 +1,4 @@
-"""Sun's generalization bounds, and in plain words how little they may say."""
+"""The martingale bounds, then Sun's, and in plain words how little those may say."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from musvmstat.core import numerals
 from musvmstat.core.errors import NotApplicableError
 from musvmstat.inference.bounds import Bounds, explain_bounds
 from musvmstat.inference.evidence import Evidence
+from musvmstat.output import guarantee_content
 from musvmstat.output.content import (
     Block,
     Figure,
@@ -27,6 +28,10 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     study = names.study
     if not study.offers("actions"):
         return
+    if evidence.guarantee is not None:
+        yield from guarantee_content.blocks(names, evidence.guarantee, evidence.is_holdout)
+    elif evidence.no_guarantee:
+        yield paragraph("There is no martingale bound: {reason}.", reason=evidence.no_guarantee)
     try:
         found = explain_bounds(study)
     except NotApplicableError:

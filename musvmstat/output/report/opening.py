@@ -68,13 +68,12 @@ def _out_of_sample(names: Names, evidence: Evidence) -> Text:
     found = evidence.assessment
     if found is None:
         return "It could not be scored out of sample, so nothing here shows what it will earn."
-    gain = found.table.loc["gain"]
-    if gain["lower"] > 0:
-        verdict = "**did better than {constant}**, by more than chance explains"
-    elif gain["upper"] < 0:
-        verdict = "**did worse than {constant}**, by more than chance explains"
-    else:
-        verdict = "**could not be told apart from {constant}**"
+    verdict = {
+        "better": "**did better than {constant}**, by more than chance explains",
+        "worse": "**did worse than {constant}**, by more than chance explains",
+        "undecided": "**could not be told apart from {constant}**",
+        "untestable": "**could not be tested against {constant}**, for lack of a standard error",
+    }[found.verdict]
     where = "On new rows it" if evidence.is_holdout else "Refitted and scored on unseen rows, it"
     role = names.study.target.words.best_baseline
     verdict = verdict.replace("{constant}**", "{constant}**" + role)
@@ -97,6 +96,9 @@ def _against_logit(names: Names) -> Text:
         return ""
     if logit.lead.mean == 0:
         return "In cross-validation a logit earned the same."
+    if not earnings.is_testable(logit.lead):
+        side = "more" if logit.lead.mean > 0 else "less"
+        return f"In cross-validation it earned {side} than a logit, but that cannot be tested."
     if earnings.is_noise(logit.lead):
         verdict = "{side} than a logit, **a difference within noise**"
     else:

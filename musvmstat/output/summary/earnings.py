@@ -1,5 +1,6 @@
 """The cross-validated payoff beside its rivals', and what to conclude from it."""
 
+import math
 from collections.abc import Iterator
 
 from musvmstat.core import numerals
@@ -64,19 +65,30 @@ def _verdicts(names: Names, found: Standing) -> Iterator[Note]:
     constant, lead = names.baseline(best), found.constants[best].lead
     if lead.mean <= 0:
         yield Note(markup("The rule did no better than {name} on these rows.", name=constant), True)
-    elif is_noise(lead):
-        yield Note(markup("The lead over {name} is within noise.", name=constant))
+    elif doubt := _doubt(lead):
+        yield Note(markup("The lead over {name} {doubt}.", name=constant, doubt=doubt))
     if found.logit is None or found.logit.lead.mean == 0:
         return
-    lead = found.logit.lead
-    if lead.mean < 0:
-        noise = ", though the difference is within noise" if is_noise(lead) else ""
+    doubt = _doubt(found.logit.lead)
+    if found.logit.lead.mean < 0:
+        though = f", though the difference {doubt}" if doubt else ""
         advice = names.say(study.description.advice)
-        text = joined(" ", [f"The logit earned more than this rule{noise}.", advice])
-        yield Note(text, warning=not noise)
-    elif is_noise(lead):
-        yield Note("The lead over the logit is within noise.")
+        text = joined(" ", [f"The logit earned more than this rule{though}.", advice])
+        yield Note(text, warning=not doubt)
+    elif doubt:
+        yield Note(f"The lead over the logit {doubt}.")
+
+
+def _doubt(lead: Average) -> str:
+    """Why a lead may mean nothing, as a predicate; "" for a clear one."""
+    if not is_testable(lead):
+        return "cannot be tested, for lack of a standard error"
+    return "is within noise" if is_noise(lead) else ""
+
+
+def is_testable(lead: Average) -> bool:
+    return not math.isnan(lead.se)
 
 
 def is_noise(lead: Average) -> bool:
-    return not abs(lead.mean) > _CLEAR * lead.se
+    return abs(lead.mean) <= _CLEAR * lead.se
