@@ -6,6 +6,7 @@ from typing import Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.results.evidence_members import EvidenceMembers
+from musvmstat.results.explanation_members import ExplanationMembers
 from musvmstat.results.logit_members import LogitMembers
 from musvmstat.results.output_members import OutputMembers
 from musvmstat.results.production_members import ProductionMembers
@@ -18,7 +19,13 @@ from musvmstat.views.logit_tables import warn_of_terms
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(
-    RuleMembers, SolutionMembers, LogitMembers, EvidenceMembers, OutputMembers, ProductionMembers
+    RuleMembers,
+    ExplanationMembers,
+    SolutionMembers,
+    LogitMembers,
+    EvidenceMembers,
+    OutputMembers,
+    ProductionMembers,
 ):
     """A fitted rule, as every estimator and `load_fit` return it.
 

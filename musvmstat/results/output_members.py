@@ -48,12 +48,13 @@ class OutputMembers:
 
         Parameters
         ----------
-        kind : {"cv", "path", "margin", "boundary", "bounds", "regions"}, optional
-            The search, the path of mu, the scores, the rule, the bounds or the regions. None is the
-            one that suits the fit.
+        kind : {"cv", "path", "margin", "boundary", "effects", "budget", "bounds", "regions"}
+            The search, the path of mu, the scores, the rule in a plane, the score against each
+            covariate, what each share of rows acted on earns, the bounds, or the regions. None is
+            the one that suits the fit.
         covariates : str or list of str, optional
-            One or two columns to draw along, for "boundary" and "regions". None is those that move
-            the score most.
+            The columns to draw along: one or two for "boundary" and "regions", any number for
+            "effects". None is those that move the score most.
         at : dict, optional
             Values at which to hold the other columns, in place of their medians or modes.
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from musvmstat.training.study import Study
 from musvmstat.utility import Utility
-from musvmstat.views import coefficients, overview, predictions
+from musvmstat.views import allocation, coefficients, overview, predictions
 
 
 class RuleMembers:
@@ -36,6 +36,37 @@ class RuleMembers:
         ['approve', 'reject', 'approve']
         """
         return predictions.predict(self._study, newdata, type)
+
+    def allocate(self, newdata: Any, budget: float, cost: Any = 1) -> pd.Series:
+        """Decide each row, when only so much can be spent on the positive action.
+
+        Rows are taken in the order of their expected gain for each unit of cost, and one that no
+        longer fits is skipped. Money stays unspent rather than go to a row at an expected loss, or
+        to one that `predict` turns down. The score of a rule that gives no probability is first
+        calibrated out of sample, which takes five refits, once.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict or path
+            The rows that share the budget.
+        budget : float
+            The most that the rows acted on may cost in all.
+        cost : float, str or array
+            What acting on a row takes from the budget: a number, a column or an expression. It is
+            not subtracted from the payoffs, which should allow for it already.
+
+        Returns
+        -------
+        Series
+            Actions like those of `predict`. Ties go to the larger gain, then to the earlier row.
+
+        Examples
+        --------
+        >>> actions = fit.allocate(loans, budget=500_000, cost="amount")
+        >>> bool(499_000 < loans["amount"][actions == 1].sum() <= 500_000)
+        True
+        """
+        return allocation.allocate(self._study, newdata, budget, cost)
 
     @property
     def formula(self) -> str:

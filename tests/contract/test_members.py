@@ -33,6 +33,7 @@ DRAWING = {"plot", "report"}
 ARGUMENTS = {
     "evaluate": lambda folder: [NEW],
     "validate": lambda folder: [0.95, 0.7, 100],
+    "allocate": lambda folder: [NEW, 10],
     "votes": lambda folder: [NEW],
     "robustness": lambda folder: [0.01],
     "save": lambda folder: [folder / "fit.musvm"],

@@ -9,6 +9,8 @@ from musvmstat.core.errors import InputError
 from musvmstat.output.naming import Names
 from musvmstat.output.plots.boundary import boundary
 from musvmstat.output.plots.bounds_plot import bounds
+from musvmstat.output.plots.budget_plot import budget
+from musvmstat.output.plots.effects_plot import effects
 from musvmstat.output.plots.histograms import margin
 from musvmstat.output.plots.path_plot import path
 from musvmstat.output.plots.regions_plot import regions
@@ -17,8 +19,8 @@ from musvmstat.training.study import Study
 
 __all__ = ["plot"]
 
-_WHOLE = {"cv": search, "path": path, "margin": margin, "bounds": bounds}
-_SLICED = {"boundary": boundary, "regions": regions}
+_WHOLE = {"cv": search, "path": path, "margin": margin, "bounds": bounds, "budget": budget}
+_SLICED = {"boundary": boundary, "regions": regions, "effects": effects}
 
 
 def plot(
@@ -36,7 +38,9 @@ def plot(
     if kind in _SLICED:
         return _SLICED[kind](Names(study), covariates, at)
     if is_sliced:
-        raise InputError(f'covariates= and at= are for "boundary" and "regions", not {kind!r}.')
+        raise InputError(
+            f'covariates= and at= are for "boundary", "regions" and "effects", not {kind!r}.'
+        )
     return _WHOLE[kind](Names(study))
 
 

@@ -22,7 +22,7 @@ Held = Mapping[str, Any] | None
 
 MOST_POINTS = 1_200
 _MOST_LEVELS = 25
-_MOST_SCREENED = 30
+_MOST_SCREENED = 100
 _PROBES = 300
 _UNMOVED = 1e-12
 _FEW_VALUES = 6
@@ -56,7 +56,7 @@ class Dimension:
     @property
     def limits(self) -> tuple[float, float]:
         if self.levels is None:
-            return style.bulk(self.column.to_numpy(float))
+            return style.bulk(self.column.dropna().to_numpy(float))
         return -0.5, len(self.levels) - 0.5
 
     def steps(self, count: int) -> Array:
@@ -67,13 +67,14 @@ class Dimension:
             return self.levels.take(np.clip(np.rint(places), 0, len(self.levels) - 1).astype(int))
         if not self.observed_only:
             return places
-        seen = np.unique(self.column)
+        seen = np.unique(self.column.dropna())
         return seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, places)]
 
     def places(self, rows: Array, rng: np.random.Generator) -> Array:
         if self.levels is None:
             return self.column.to_numpy(float)[rows]
-        return self.levels.get_indexer(self.column.iloc[rows]) + rng.uniform(-0.3, 0.3, len(rows))
+        codes = self.levels.get_indexer(self.column.iloc[rows])
+        return np.where(codes < 0, np.nan, codes) + rng.uniform(-0.3, 0.3, len(rows))
 
     def label(self, axes: Axes, side: str, names: Names) -> None:
         low, high = self.limits
@@ -100,7 +101,7 @@ class Slice:
         steps = [dimension.steps(count) for dimension in self.dimensions]
         places = zip(self.dimensions, np.meshgrid(*steps), strict=True)
         columns = {d.name: d.values(place.ravel()) for d, place in places}
-        return steps, _encode(self.study, pd.DataFrame(columns | self.held))
+        return steps, encode(self.study, pd.DataFrame(columns | self.held))
 
     def points(self) -> tuple[Array, list[Array]]:
         """The rows to draw, and their places along each dimension."""
@@ -119,7 +120,21 @@ class Slice:
 
 def take_slice(study: Study, covariates: Covariates, at: Held, count: int, member: str) -> Slice:
     """Without `covariates`, along the `count` that move the score most."""
-    frame, known = study.rows.frame, study.schema.predictors
+    dimensions, at = choose_axes(study, covariates, at, count, member)
+    shown, frame = [dimension.name for dimension in dimensions], study.rows.frame
+    if len(shown) > 2:
+        raise InputError(f"covariates must name one or two different columns; got {shown!r:.80}.")
+    others = [name for name in study.schema.predictors if name not in shown]
+    held = {name: at.get(name, _typical(frame[name])) for name in others}
+    cut = Slice(study, dimensions, held, tuple(at))
+    return _through_boundary(cut) if study.offers("actions") and held and not at else cut
+
+
+def choose_axes(
+    study: Study, covariates: Covariates, at: Held, count: int, member: str
+) -> tuple[tuple[Dimension, ...], dict[str, Any]]:
+    """The user's `covariates`, or else the `count` that move the score most, and `at`, checked."""
+    known = study.schema.predictors
     if at is not None and not isinstance(at, Mapping):
         raise InputError(f'at must be a dict, such as {{"age": 40}}; got {at!r:.60}.')
     at = dict(at or {})
@@ -135,9 +150,7 @@ def take_slice(study: Study, covariates: Covariates, at: Held, count: int, membe
     for dimension in dimensions:
         if fault := _fault(dimension):
             raise InputError(f"'{dimension.name}' cannot be an axis: it {fault}.")
-    held = {name: at.get(name, _typical(frame[name])) for name in known if name not in shown}
-    cut = Slice(study, dimensions, held, tuple(at))
-    return _through_boundary(cut) if study.offers("actions") and held and not at else cut
+    return dimensions, at
 
 
 def _check(shown: list[str], at: dict[str, Any], known: tuple[str, ...]) -> None:
@@ -145,8 +158,8 @@ def _check(shown: list[str], at: dict[str, Any], known: tuple[str, ...]) -> None
         if not isinstance(name, str) or name not in known:
             listed = ", ".join(known[:20]) + (", ..." if len(known) > 20 else "")
             raise InputError(f"The rule uses no column {name!r:.60}. Its columns are {listed}.")
-    if len(shown) not in (1, 2) or len(set(shown)) < len(shown):
-        raise InputError(f"covariates must name one or two different columns; got {shown!r:.80}.")
+    if not shown or len(set(shown)) < len(shown):
+        raise InputError(f"covariates must name one or more different columns; got {shown!r:.80}.")
     for name, value in at.items():
         if name in shown:
             raise InputError(f"'{name}' is an axis of the plot, so at= cannot also fix it.")
@@ -180,7 +193,7 @@ def _movement(study: Study, dimension: Dimension) -> float:
     frame = study.rows.frame.iloc[rows][list(study.schema.predictors)].reset_index(drop=True)
     frame[dimension.name] = dimension.column.array.take(others)
     try:
-        scores = study.rule.score(_encode(study, frame))
+        scores = study.rule.score(encode(study, frame))
     except InputError:  # the formula is undefined off the data, as log(x - z) may be
         return 0.0
     return float(np.abs(scores - study.scores[rows]).mean())
@@ -196,7 +209,7 @@ def _through_boundary(cut: Slice) -> Slice:
     return replace(cut, held={name: row[name].iloc[0] for name in cut.held}, is_borderline=True)
 
 
-def _encode(study: Study, frame: pd.DataFrame) -> Sample:
+def encode(study: Study, frame: pd.DataFrame) -> Sample:
     return study.model.encoder.encode(study.schema.from_prepared(frame))
 
 
@@ -204,7 +217,7 @@ def _typical(column: pd.Series) -> Any:
     """A value that occurs, so that it is valid whatever the formula does with it."""
     if column.dtype.kind in "iuf":
         return column.quantile(0.5, interpolation="lower")
-    return column.mode().iloc[0]
+    return column.mode(dropna=not column.isna().all()).iloc[0]
 
 
 def _shown(value: Any) -> str:

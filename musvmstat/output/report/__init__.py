@@ -7,11 +7,13 @@ from typing import Any
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import one_blas_thread
+from musvmstat.inference.drivers import drivers
 from musvmstat.inference.evidence import Rivals, gather
 from musvmstat.output.content import Document, Section, plain
 from musvmstat.output.naming import Names
 from musvmstat.output.report import (
     bounds_section,
+    drivers_section,
     earnings_section,
     opening,
     problem_section,
@@ -58,6 +60,7 @@ def compose(
         "The rule": rule_section.blocks(names),
         "The regions": rule_section.regions(names),
         words.earnings: earnings_section.blocks(names, evidence),
+        "What drives the rule": drivers_section.blocks(names, drivers(study, newdata)),
         "How the rule was tuned": search_section.blocks(names),
         "Scores": scores_section.scores(names),
         "Residuals": scores_section.residuals(names),

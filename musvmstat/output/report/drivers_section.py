@@ -1,0 +1,88 @@
+"""Which covariates drive the rule: what each earns, its shape, and the reasons for a few cases."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core import numerals
+from musvmstat.core.errors import InputError, NotApplicableError
+from musvmstat.core.rules import CUTOFF
+from musvmstat.inference.drivers import Drivers
+from musvmstat.output.content import Block, Figure, Note, Table, Text, markup, paragraph
+from musvmstat.output.naming import Names, level_name
+from musvmstat.output.plots.effects_plot import effects
+
+_LISTED = 15
+_REASONS = 3
+_LONGEST_VALUE = 24
+
+
+def blocks(names: Names, found: Drivers) -> Iterator[Block]:
+    if not found.covariates:
+        return
+    if found.obstacle:
+        yield Note(f"There is no table of importance. {found.obstacle}")
+    else:
+        yield _importance(names, found)
+    with suppress(InputError, NotApplicableError):  # no covariate can be an axis
+        yield Figure(
+            effects(names),
+            "The score if every row had the value on the axis, and kept its other values. This "
+            "describes the rule, not a cause of the outcome.",
+        )
+    if len(found.cases):
+        yield from _reasons(names, found)
+
+
+def _importance(names: Names, found: Drivers) -> Table:
+    order = np.argsort(-found.lost, kind="stable")[:_LISTED]
+    cells = numerals.column([*found.lost[order], *found.se[order]], 3)
+    rows = [
+        [names.term(found.covariates[j]), cells[i], cells[len(order) + i]]
+        for i, j in enumerate(order)
+    ]
+    rest = len(found.covariates) - len(order)
+    return Table(
+        ["Covariate", "Lost if shuffled", "s.e."],
+        rows,
+        caption=markup(
+            "What each covariate is worth, in {measure} per row out of sample",
+            measure=names.study.target.words.measure,
+        ),
+        note="Covariates that stand in for each other share their worth. "
+        + (f"The other {rest} are worth less." if rest else ""),
+    )
+
+
+def _reasons(names: Names, found: Drivers) -> Iterator[Block]:
+    yield paragraph(
+        "`explain` splits any row's score among the covariates. These rows run from a low score "
+        "to a high one, each with the covariates that lower its score most."
+    )
+    labels, rows = [*found.covariates, CUTOFF], []
+    for i, parts in enumerate(found.parts):
+        case = found.cases.frame.iloc[[i]]
+        against = [j for j in np.argsort(parts, kind="stable")[:_REASONS] if parts[j] < -1e-9]
+        reasons = [_reason(names, labels[j], case, parts[j]) for j in against]
+        reasons += [""] * (_REASONS - len(reasons))
+        label = level_name(case.index[0])[:_LONGEST_VALUE]
+        rows.append([label, numerals.number(found.scores[i], 3), *reasons])
+    yield Table(
+        ["Row", names.study.target.words.score_label, "First", "Second", "Third"],
+        rows,
+        "lrlll",
+        groups=[("", 2), ("Reasons for a lower score", 3)],
+        caption="Three cases explained",
+        note="In brackets is how far each moves the score from the average row's.",
+    )
+
+
+def _reason(names: Names, covariate: str, case: pd.DataFrame, share: float) -> Text:
+    what = "the payoffs" if covariate == CUTOFF else names.term(covariate)
+    if covariate in case.columns:
+        value = case[covariate].iloc[0]
+        shown = numerals.number(value) if isinstance(value, float) else level_name(value)
+        what = f"{what} = {shown[:_LONGEST_VALUE]}"
+    return markup("{what} ({share})", what=what, share=float(f"{share:.2g}"))
