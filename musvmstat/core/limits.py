@@ -10,6 +10,7 @@ MAX_BASIS_DEGREE = 50  # of poly() and bs()
 MAX_FACTORS_IN_TERM = 8  # choosing contrasts takes time exponential in this
 MAX_CONSTANT_VALUES = 10_000  # in a list or dict that an expression captures
 MAX_MAGNITUDE = 1e150  # of a feature, payoff or weight: its square is still finite
+MAX_FAILING_ROWS = 200  # on which a user's function raises, in a batch that is to go on
 MAX_QUADPROG_ROWS = 1_000
 MAX_KERNEL_ROWS = 25_000
 MAX_SCORE_FEATURES = 200

@@ -128,7 +128,11 @@ class Evaluator:
             return thaw(node.value)
         if node.kind in ("column", "shift"):
             return partial.column_value(self.frame[node.value].values, node.value)
-        return self._guarded(node, self._dispatch, node, list(map(self._visit, node.args)))
+        return self.applied(node, list(map(self._visit, node.args)))
+
+    def applied(self, node: Node, args: list[Any]) -> Any:
+        """The node's value, given those of its arguments."""
+        return self._guarded(node, self._dispatch, node, args)
 
     def _guarded(self, node: Node, function: Callable[..., Any], *args: Any) -> Any:
         try:

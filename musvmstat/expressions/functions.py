@@ -331,6 +331,23 @@ FUNCTIONS: dict[str, Any] = {
         list(map(truth, tests)), list(map(single, values)), single(default)
     ),
 }
+# Those that treat one number as they treat a column of numbers.
+ELEMENTWISE = frozenset(
+    [name for name, function in FUNCTIONS.items() if function in (choose, *_UFUNCS.values())]
+    + [
+        "log",
+        "pmin",
+        "pmax",
+        "center",
+        "scale",
+        "standardize",
+        "clip",
+        "np.clip",
+        "negative",
+        "!",
+        "^",
+    ]
+)
 METHODS: dict[str, Any] = {
     **_SHARED,
     "between": _between,

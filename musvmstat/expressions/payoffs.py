@@ -54,20 +54,20 @@ class Payoffs:
     def evaluate(self, evaluator: Evaluator) -> Array:
         if self.function is not None:
             return self._call(self.function, evaluator)
-        return self._table([evaluator.numbers(part.tree) for part in self.parts], evaluator)
+        return self.from_values([evaluator.numbers(part.tree) for part in self.parts], evaluator)
 
     def where_known(self, evaluator: Evaluator) -> Array:
         """The table, with NaN in each cell that lacks an input."""
         if self.function is None:
             values = [evaluator.numbers_or_nan(part.tree) for part in self.parts]
-            return self._table(values, evaluator)
+            return self.from_values(values, evaluator)
         frame = evaluator.frame[list(self.function_reads)]
         known = frame.notna().all(axis=1).to_numpy()
         table = np.full((len(frame), len(CELLS)), np.nan)
         table[known] = self._call(self.function, replace(evaluator, frame=frame[known]))
         return table
 
-    def _table(self, values: list[Array], evaluator: Evaluator) -> Array:
+    def from_values(self, values: list[Array], evaluator: Evaluator) -> Array:
         if self.form == "payoffs":
             return np.column_stack(values)
         if self.form == "losses":

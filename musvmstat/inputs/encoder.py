@@ -155,10 +155,15 @@ class Encoder:
             variable.evaluate(evaluator) if width else np.empty(0)
             for variable, width in zip(self.variables, widths, strict=True)
         ]
-        X = np.empty((len(frame), len(self.names)))
-        count = len(self.names) - len(self.indicators)
-        for column, indicator in enumerate(self.indicators, start=count):
-            X[:, column] = indicator_values(indicator, frame)
+        flags = [indicator_values(indicator, frame) for indicator in self.indicators]
+        return self.assemble(values, flags, frame.index)
+
+    def assemble(self, values: list[Array], flags: list[Array], index: pd.Index) -> Array:
+        """The design matrix, from each variable's codes or numbers and each indicator's values."""
+        X = np.empty((len(index), len(self.names)))
+        count = len(self.names) - len(flags)
+        for column, flag in enumerate(flags, start=count):
+            X[:, column] = flag
         # Blocks of rows keep the products small; narrow ones keep the strided writes in cache.
         for rows in row_blocks(len(X), 32 * X.shape[1] if X.shape[1] < 100 else X.shape[1]):
             start = 0
@@ -178,7 +183,7 @@ class Encoder:
                     f"The formula gave {count:,} features when the fit was made, but gives "
                     f"{start:,} here. A function in it must always return the same columns."
                 )
-        self._check_size(X, frame.index)
+        self._check_size(X, index)
         return X
 
     def _check_size(self, X: Array, index: pd.Index) -> None:

@@ -58,6 +58,7 @@ class Schema:
     missing: str = "drop"  # or "model"
     clock: Clock | None = None
     ranges: tuple[novelty.Range, ...] = ()
+    incomplete: tuple[str, ...] = ()  # the predictors that some training rows lack
     # What settles which rows have a value, as mean(z) does in fillna(z, mean(z)).
     lenient_state: dict[str, Any] | None = None
 
@@ -89,12 +90,12 @@ class Schema:
         """The names that the utility gives its actions, if any."""
         return (self.utility and self.utility.actions) or ()
 
-    @property
+    @cached_property
     def covariates(self) -> tuple[str, ...]:
         """The columns of `Rows.frame` that the right side uses; a lag is such a column."""
         return unique_names(name for v in self.variables for name in v.expression.reads)
 
-    @property
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that a decision needs: covariates, the payoffs' columns and `by`."""
         return unique_names([*self.covariates, *self.payoffs.reads, self.by])
@@ -172,13 +173,15 @@ class Schema:
         return replace(rows, weights=checked_weights(weights, rows.frame.index))
 
     def with_training_facts(self, rows: Rows) -> "Schema":
-        """The ranges and the clock, from the training rows, for a schema that has neither."""
+        """The schema, with what new rows are held against: the clock, ranges and missing values."""
         clock = self.clock
         if clock is None and self.time in rows.frame.columns:
             clock = learn_clock(rows.frame, str(self.time), self.lag_unit)
         factors = {name for v in self.variables if v.is_plain_factor for name in v.expression.reads}
         numbers = [name for name in self.predictors if name not in {*factors, self.by}]
-        return replace(self, clock=clock, ranges=novelty.learn_ranges(rows.frame, numbers))
+        ranges = novelty.learn_ranges(rows.frame, numbers)
+        incomplete = tuple(name for name in self.predictors if rows.frame[name].hasnans)
+        return replace(self, clock=clock, ranges=ranges, incomplete=incomplete)
 
     def unseen_values(self, rows: Rows) -> Iterator[novelty.Novelty]:
         """Labels that the fit never saw, where they are no error."""

@@ -85,19 +85,19 @@ class Variable:
     def evaluate(self, evaluator: Evaluator) -> Array:
         """A factor's codes, or a matrix of numbers."""
         if not self.fill:
-            return self._coded(row_values(self.expression, evaluator), evaluator)
+            return self.coded(row_values(self.expression, evaluator), evaluator)
         value, known = known_values(self.expression, evaluator)
         if known.all():
-            return self._coded(value, evaluator)
+            return self.coded(value, evaluator)
         if self.levels:
             filled = np.full(len(known), self.levels.index(self.fill[0]))
         else:
             filled = np.tile(np.array(self.fill, float), (len(known), 1))
         if known.any():
-            filled[known] = self._coded(value, evaluator.on(known))
+            filled[known] = self.coded(value, evaluator.on(known))
         return filled
 
-    def _coded(self, value: Any, evaluator: Evaluator) -> Array:
+    def coded(self, value: Any, evaluator: Evaluator) -> Array:
         label = self.expression.label
         if self.levels:
             return level_codes(value, self.levels, self.expression, evaluator.frame.index)

@@ -6,23 +6,30 @@ import pandas as pd
 
 from musvmstat.training.study import Study
 from musvmstat.utility import Utility
-from musvmstat.views import allocation, coefficients, overview, predictions
+from musvmstat.views import allocation, checks, coefficients, overview, predictions
 
 
 class RuleMembers:
     _study: Study
 
-    def predict(self, newdata: Any = None, type: str = "action") -> pd.Series:
+    def predict(
+        self, newdata: Any = None, type: str = "action", errors: str = "raise"
+    ) -> pd.Series:
         """Decide each row.
+
+        One warning names the values that lie far outside the training range.
 
         Parameters
         ----------
-        newdata : DataFrame, dict or path, optional
+        newdata : DataFrame, dict, list of dicts or path, optional
             The rows to decide. None is the training data.
         type : {"action", "score", "label", "probability"}
             "action" is +1 where the score is positive, else -1, and "label" is that action's name.
             A row where one action is best under both outcomes gets that action. Only a rule that
             models the probability has "probability".
+        errors : {"raise", "missing"}
+            What a row that cannot be scored, as for an unseen level, does. With "missing" it gets
+            a missing value, and one warning counts such rows; `check` gives their reasons.
 
         Returns
         -------
@@ -35,7 +42,31 @@ class RuleMembers:
         >>> fit.predict(loans.head(3), type="label").tolist()
         ['approve', 'reject', 'approve']
         """
-        return predictions.predict(self._study, newdata, type)
+        return predictions.predict(self._study, newdata, type, errors)
+
+    def check(self, newdata: Any) -> pd.DataFrame:
+        """List the problems in new rows, before deciding on them.
+
+        Parameters
+        ----------
+        newdata : DataFrame, dict, list of dicts or path
+            The rows, which need not hold the outcome.
+
+        Returns
+        -------
+        DataFrame
+            A row for each problem, and none where all is well. `row` is the label of the row at
+            fault, `column` and `value` say where, and `problem` is "unseen level", "missing",
+            "not finite", "out of range", "payoffs reversed", "wrong type" or "function failed".
+
+        Examples
+        --------
+        >>> fit.check(loans.head(2).assign(age=[-999, 30], purpose=["business", "yacht"]))
+           row   column  value       problem
+        0    0      age   -999  out of range
+        1    1  purpose  yacht  unseen level
+        """
+        return checks.problems(self._study, newdata)[0]
 
     def allocate(self, newdata: Any, budget: float, cost: Any = 1) -> pd.Series:
         """Decide each row, when only so much can be spent on the positive action.

@@ -1,20 +1,24 @@
 """Predictions, on the rows of the data that they are for."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from musvmstat.core import validation
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.sample import Sample
+from musvmstat.inputs import batches
+from musvmstat.inputs.one_row import encode_one_row
 from musvmstat.inputs.rows import Rows
 from musvmstat.training.study import Study, load_frame
 
 _TYPES = ("action", "score", "label", "probability")
 
 
-def predict(study: Study, newdata: Any, kind: str) -> pd.Series:
+def predict(study: Study, newdata: Any, kind: str, errors: str = "raise") -> pd.Series:
     target, words = study.target, study.target.words
     if kind not in (*_TYPES, words.prediction):
         raise InputError(f"type must be one of {', '.join(map(repr, _TYPES))}; got {kind!r}.")
@@ -23,17 +27,39 @@ def predict(study: Study, newdata: Any, kind: str) -> pd.Series:
         raise study.refuse('type="probability"', reason)
     if kind == "label":
         study.require("actions", 'type="label"')
-    rows, sample = study.read(newdata, outcome=False)
-    if kind == "probability":
-        return on_all_rows(rows, study.rule.probability(sample), kind)
-    scores = _scores(study, sample)
-    if kind == "score":
-        return on_all_rows(rows, scores, words.score)
-    predictions = target.predict(scores, sample)
+    validation.one_of("errors", errors, ("raise", "missing"))
+
+    def predictor(sample: Sample) -> Array:
+        if kind == "probability":
+            return study.rule.probability(sample)
+        scores = _scores(study, sample)
+        if kind == "score":
+            return scores
+        predictions = target.predict(scores, sample)
+        if kind == "label":
+            return np.searchsorted(target.actions, predictions).astype(np.int16)
+        return target.reported(predictions)
+
+    found = _predicted(study, newdata, predictor, errors)
     if kind == "label":
-        chosen = np.searchsorted(target.actions, predictions)
-        return on_all_rows(rows, pd.Series(action_labels(study)).array.take(chosen), kind)
-    return on_all_rows(rows, target.reported(predictions), words.prediction)
+        labels = pd.Series(action_labels(study)).array
+        return on_all_rows(found, labels.take(found.values.astype(int)), kind)
+    name = {"probability": kind, "score": words.score}.get(kind, words.prediction)
+    return on_all_rows(found, found.values, name)
+
+
+def _predicted(
+    study: Study, newdata: Any, predictor: batches.Predictor, errors: str
+) -> batches.Predicted:
+    if newdata is None:
+        rows, sample = study.read(None, outcome=False)
+        return batches.Predicted(predictor(sample), rows.complete, rows.index)
+    encoder = study.model.encoder
+    if one := encode_one_row(encoder, newdata):
+        with suppress(InputError):  # the general path says what is wrong, or sets the row aside
+            return batches.Predicted(predictor(one[0]), np.ones(1, bool), one[1])
+    predict_rows = batches.predict_all if errors == "raise" else batches.predict_sound
+    return predict_rows(encoder, load_frame(newdata, study.schema.types), predictor)
 
 
 def fitted_values(study: Study) -> pd.Series:
@@ -75,12 +101,14 @@ def action_labels(study: Study) -> tuple[Any, ...]:
     return utility.actions or levels
 
 
-def on_all_rows(rows: Rows, values: Array, name: str) -> pd.Series:
+def on_all_rows(rows: Rows | batches.Predicted, values: Array, name: str) -> pd.Series:
     """Spread one value a complete row over all rows of the input, missing at the others."""
-    series = pd.Series(values, np.flatnonzero(rows.complete), name=name, copy=True)
-    if not rows.complete.all():
-        series = series.reindex(range(len(rows.complete)))
-    return series.set_axis(rows.index)
+    if rows.complete.all():
+        return pd.Series(values, rows.index, name=name, copy=True)
+    sources = np.full(len(rows.complete), -1)
+    sources[rows.complete] = np.arange(len(values), dtype=np.int32)
+    spread = pd.api.extensions.take(pd.Series(values, copy=False).values, sources, allow_fill=True)
+    return pd.Series(spread, rows.index, name=name, copy=False)
 
 
 def _scores(study: Study, sample: Sample) -> Array:

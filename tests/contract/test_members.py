@@ -31,6 +31,7 @@ REAL = [kind for kind in RECIPES if kind != "awkward"]
 DRAWING = {"plot", "report"}
 # A new member that needs arguments must be listed here.
 ARGUMENTS = {
+    "check": lambda folder: [NEW],
     "evaluate": lambda folder: [NEW],
     "validate": lambda folder: [0.95, 0.7, 100],
     "allocate": lambda folder: [NEW, 10],
