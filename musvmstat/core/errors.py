@@ -9,7 +9,16 @@ _PACKAGE_FOLDER = str(Path(__file__).parents[1] / "_")[:-1]
 
 
 class MusvmError(Exception):
-    """The base of every error that musvmstat raises."""
+    """The base of every error that musvmstat raises.
+
+    Examples
+    --------
+    >>> try:
+    ...     musvm("repaid ~ age", loans, mu=-1)
+    ... except MusvmError as error:
+    ...     print(error)
+    mu must be a positive finite number, or a sequence of them; got -1.
+    """
 
 
 class InputError(MusvmError, ValueError):
@@ -21,7 +30,14 @@ class NotApplicableError(MusvmError, AttributeError):
 
 
 class MusvmWarning(UserWarning):
-    """The base of every warning that musvmstat gives."""
+    """The base of every warning that musvmstat gives.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="error", category=MusvmWarning):
+    ...     actions = fit.predict(loans)
+    """
 
 
 def user_frame() -> tuple[FrameType, int]:

@@ -62,8 +62,10 @@ class Tuned:
             )
         roles = self.splitter.roles(sample, seed)
         measures: list[Measure] = [self.target.payoff]
-        measures += [Decision("equal").payoff] * self.by_accuracy
-        measures += [_score_itself] * (self.select == "deviance")
+        if self.by_accuracy:
+            measures.append(Decision("equal").payoff)
+        if self.select == "deviance":
+            measures.append(_score_itself)
         payoffs, uncertified = cross_validate(
             self.inner, candidates, measures, sample, roles, execution
         )

@@ -136,6 +136,6 @@ def test_importance_without_new_rows_is_out_of_sample():
 def test_the_effects_plot_shows_the_slope_and_the_threshold():
     fit = logit("y ~ x + kind", DATA, PAYOFFS)
     (panel,) = fit.plot("effects", covariates="x").axes
-    curve, _, threshold = panel.lines
+    threshold, curve, _ = panel.lines
     assert np.polyfit(*curve.get_data(), 1)[0] == pytest.approx(fit.params["x"])
-    assert list(threshold.get_ydata()) == [0, 0]
+    assert set(threshold.get_ydata()) == {0}

@@ -25,6 +25,7 @@ _BACKGROUND_ROWS = 100
 _QUANTILES = (0.1, 0.5, 0.9)
 _RUG_ROWS = 200
 _LEVEL_LENGTH = 16
+_THRESHOLD: style.Look = {"color": style.VERMILION, "lw": 1, "ls": "--"}
 
 
 def effects(names: Names, covariates: Covariates = None, at: Held = None) -> Figure:
@@ -37,11 +38,8 @@ def effects(names: Names, covariates: Covariates = None, at: Held = None) -> Fig
     has_levels = any(dimension.levels is not None for dimension in dimensions)
     figure = style.new_figure(1.0 + rows * (2.2 if has_levels else 1.8) + 0.8 * (rows == 1))
     panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
-    has_threshold = study.offers("actions") and study.offers("cutoff")
     for axes, dimension in zip(panels.flat, dimensions, strict=False):
         _draw(style.styled(axes), names, dimension, background)
-        if has_threshold:
-            axes.axhline(0, color=style.VERMILION, lw=1, ls="--")
     for axes in panels.flat[len(dimensions) :]:
         axes.remove()
     for axes in panels[:, 0]:
@@ -50,9 +48,9 @@ def effects(names: Names, covariates: Covariates = None, at: Held = None) -> Fig
         (Line2D([], [], color=style.BLUE, lw=2), "Median row"),
         (Patch(color=style.BLUE, alpha=0.15, lw=0), "Middle 80% of rows"),
     ]
-    if has_threshold:
-        line = Line2D([], [], color=style.VERMILION, lw=1, ls="--")
-        entries.append((line, f"Choose {names.action(1)} above"))
+    if study.offers("actions"):
+        label = f"Choose {names.action(1)} above" if study.offers("cutoff") else "Action changes"
+        entries.append((Line2D([], [], **_THRESHOLD), label))
     style.legend(figure, entries)
     return style.finished(figure)
 
@@ -67,7 +65,13 @@ def _background_rows(study: Study) -> Array:
 def _draw(axes: Axes, names: Names, dimension: Dimension, background: pd.DataFrame) -> None:
     levels = dimension.levels
     x = dimension.steps(_STEPS) if levels is None else np.arange(len(levels))
-    low, middle, high = _quantiles(names.study, background, dimension.name, dimension.values(x))
+    table = _profile(names.study, background, dimension.name, dimension.values(x))
+    low, middle, high, *thresholds = table.reindex(range(len(x))).to_numpy().T
+    for threshold in thresholds:
+        if levels is None:
+            axes.plot(x, threshold, **_THRESHOLD)
+        else:
+            axes.stairs(threshold, np.arange(len(x) + 1) - 0.5, baseline=None, **_THRESHOLD)
     dimension.label(axes, "x", names)
     axes.set_xlabel(style.shortened(names.term(dimension.name), 28))
     if levels is None:
@@ -88,20 +92,21 @@ def _draw(axes: Axes, names: Names, dimension: Dimension, background: pd.DataFra
         axes.set_xticks(x, ticks, rotation=angle, ha="right", rotation_mode="anchor", size=size)
 
 
-def _quantiles(study: Study, background: pd.DataFrame, name: str, values: Any) -> Array:
-    """Of the rows' scores, were each given each value. NaN where the formula is undefined."""
+def _profile(study: Study, background: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
+    """For each value, were all rows given it: their scores' quantiles and median thresholds."""
     count = len(background)
     frame = background.iloc[np.tile(np.arange(count), len(values))].reset_index(drop=True)
     frame[name] = pd.Series(values).array.repeat(count)
     try:
         sample = encode(study, frame)
-    except InputError:
+    except InputError:  # the formula is undefined at some of the values, which are left blank
         if len(values) == 1:
-            return np.full((len(_QUANTILES), 1), np.nan)
+            return pd.DataFrame(np.nan, [0], _QUANTILES)
         halves = values[: len(values) // 2], values[len(values) // 2 :]
-        return np.hstack([_quantiles(study, background, name, half) for half in halves])
-    scores = study.rule.score(sample)
+        parts = [_profile(study, background, name, half) for half in halves]
+        return pd.concat(parts, ignore_index=True, sort=False)
+    value = np.arange(len(sample)) // count
     # Where an action dominates the score decides nothing, and a logit's is all but infinite.
-    scores = pd.Series(scores).where(study.target.learnable(sample))
-    by_value = scores.groupby(np.arange(len(scores)) // count).quantile(np.array(_QUANTILES))
-    return by_value.to_numpy().reshape(len(values), -1).T
+    scores = pd.Series(study.rule.score(sample)).where(study.target.learnable(sample))
+    thresholds = pd.DataFrame(study.target.thresholds(sample)).groupby(value).median()
+    return scores.groupby(value).quantile(np.array(_QUANTILES)).unstack().join(thresholds)

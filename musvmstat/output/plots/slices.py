@@ -85,7 +85,8 @@ class Dimension:
             ticks = [style.shortened(level_name(level), 22) for level in self.levels]
             crowded = side == "x" and len(ticks) * max(map(len, ticks)) > 75
             slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-            getattr(axes, f"set_{side}ticks")(range(len(ticks)), ticks, **slant)
+            axis = axes.xaxis if side == "x" else axes.yaxis
+            axis.set_ticks(range(len(ticks)), ticks, **slant)
 
 
 @dataclass(frozen=True, eq=False)
