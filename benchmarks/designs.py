@@ -41,3 +41,11 @@ LENDING = Utility(true_positive="0.01 * duration * amount", false_positive="-0.3
 MARKETING = "subscribed ~ . - duration - contacts"
 # A call costs 1, and a deposit earns 6, or 10 from a large balance.
 CALLING = Utility(true_positive="5 + 4 * (balance > 1000)", false_positive=-1)
+
+UNEVEN = Utility.from_cutoff("1 / (1 + exp(-x5 / 2))", b="10 * exp(x1 / 2)")
+UNEVEN_LOGIT = normal_design(
+    "a true logit", 5, lambda d: d.x1 - 0.7 * d.x2 + 0.5 * d.x3 + 0.3 * d.x4, UNEVEN
+)
+TWENTY_COVARIATES = normal_design(
+    "20 covariates", 20, lambda d: 1.2 * d.x1 + d.x2**2 - 1 + d.x3 * d.x4, UNEVEN
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from musvmstat.core import validation as check
 from musvmstat.core.errors import InputError
@@ -10,6 +10,7 @@ from musvmstat.core.target import Target
 from musvmstat.core.validation import Grid
 from musvmstat.estimators.anchored import Anchored
 from musvmstat.estimators.estimator import Estimator
+from musvmstat.estimators.logistic import BaseRate
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.localized import Localized
@@ -28,6 +29,8 @@ _PENALTIES: tuple[Penalty, ...] = ("l2", "l1")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MachineOptions(Options):
+    kernels: ClassVar[tuple[str, ...]] = ("linear", "poly", "rbf")
+
     kernel: str | Callable[..., Any] = "linear"
     mu: Grid | str = None
     tau: Grid = None
@@ -45,18 +48,19 @@ class MachineOptions(Options):
         rho: Grid = 0.5,
         include_cutoff: bool = False,
         penalty: str = "l2",
+        kind: type[Machine] = Machine,
     ) -> Machine:
         name = "own"
         if not callable(self.kernel):
-            name = check.one_of("kernel", self.kernel, ("linear", "poly", "rbf"))
+            name = check.one_of("kernel", self.kernel, self.kernels)
         if self.tau is not None and name != "rbf":
             raise InputError(
                 'tau is the parameter of kernel="rbf"; with other kernels leave it None.'
             )
-        kernel: Any = {"linear": "series", "poly": "series", "rbf": "rbf"}.get(name)
+        kernel: Any = {"linear": "series", "poly": "series", "auto": "series"}.get(name, name)
         if callable(self.kernel):
             kernel = as_user_function("kernel", self.kernel)
-        machine = Machine(
+        machine = kind(
             loss=loss,
             kernel=kernel,
             mu=self._mu(),
@@ -69,7 +73,7 @@ class MachineOptions(Options):
             solver=check.one_of("solver", self.solver, ("auto", "quadprog")),
             penalty=check.one_of("penalty", penalty, _PENALTIES),
         )
-        if machine.penalty == "l1" and (machine.kernel != "series" or machine.solver != "auto"):
+        if machine.penalty == "l1" and (name not in ("linear", "poly") or machine.solver != "auto"):
             raise InputError('penalty="l1" needs kernel="linear" or "poly", and solver="auto".')
         return machine
 
@@ -126,6 +130,8 @@ class LocalizableOptions(MachineOptions):
         if self.regions is None:
             return Tuned(Anchored(inner, anchor) if anchor else inner, target, splitter, select)
         regional = Anchored(inner, None) if anchor else inner
+        if inner.link and anchor is None:
+            anchor = BaseRate()
         tuned = Tuned(regional, target, splitter, select, nested=True)
         return Localized(tuned, anchor, as_regions(self.regions))
 

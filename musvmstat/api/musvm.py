@@ -1,7 +1,7 @@
 """Sun's maximum-utility SVM."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from musvmstat.api import fitting
@@ -14,7 +14,9 @@ from musvmstat.core.targets import Decision
 from musvmstat.core.validation import Grid
 from musvmstat.estimators.estimator import Estimator
 from musvmstat.estimators.laddered import Laddered
+from musvmstat.estimators.learnt import LearntHinge, LearntLogistic
 from musvmstat.estimators.likelihood import Likelihood
+from musvmstat.estimators.logistic import Logistic
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import Learner
@@ -32,6 +34,7 @@ def musvm(
     utility: Utility | PayoffFunction | None = None,
     *,
     kernel: str | Callable[..., Any] = "linear",
+    loss: str | None = None,
     penalty: str = "l2",
     mu: Grid | str = None,
     tau: Grid = None,
@@ -67,9 +70,14 @@ def musvm(
         A pandas or polars frame, a dict of columns, or the path of a data file.
     utility : Utility or callable, optional
         The payoffs, or a function U(a, y, data). None gives both mistakes a loss of 1.
-    kernel : {"linear", "poly", "rbf"} or callable
-        "poly" is all monomials up to `degree`, and "rbf" is exp(-tau |x - x'|^2). A function k(A,
-        B) returns the matrix of inner products of two sets of rows.
+    kernel : {"linear", "auto", "poly", "rbf"} or callable
+        "auto" learns the kernel from the data, and usually earns most. "poly" is all monomials up
+        to `degree`, and "rbf" is exp(-tau |x - x'|^2). A function k(A, B) returns the matrix of
+        inner products of two sets of rows.
+    loss : {"hinge", "logistic"}, optional
+        "hinge" is Sun's, with support vectors and bounds. "logistic" estimates P(y = 1), and its
+        score is that probability's log-odds minus the cutoff's. None is "logistic" with
+        kernel="auto", and otherwise "hinge".
     penalty : {"l2", "l1"}
         "l1" gives a sparse rule with exact zeros, for kernel="linear" or "poly".
     mu : float, sequence or {"paper", "rate"}, optional
@@ -106,7 +114,8 @@ def musvm(
         The periods of `time` until an outcome is known.
     select : {"best", "1se", "deviance"}, optional
         "best" and "1se" go by held-out utility, as in cv.glmnet, and "deviance" by a smoother
-        criterion. None is "deviance" for a global nonlinear rule with one `rho`, else "best".
+        criterion. None is "deviance" under the logistic loss and for a global nonlinear rule with
+        one `rho`, else "best".
     weights : array or str, optional
         Sampling weights: an array, a column, or an expression, which may use the outcome.
     positive : object, optional
@@ -142,6 +151,7 @@ def musvm(
         formula=formula,
         utility=utility,
         kernel=kernel,
+        loss=loss,
         penalty=penalty,
         mu=mu,
         tau=tau,
@@ -173,20 +183,19 @@ def musvm(
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MusvmOptions(LocalizableOptions, DecisionOptions):
     function = "musvm"
+    kernels = ("linear", "poly", "rbf", "auto")
 
+    loss: str | None = None
     penalty: str = "l2"
     rho: Grid = 0.5
     include_cutoff: bool = True
     anchor: str | None = None
 
     def design(self, schema: Schema, splitter: Splitter) -> tuple[Target, Learner]:
-        machine = self.machine(
-            schema,
-            Decision(),
-            rho=self.rho,
-            include_cutoff=self.include_cutoff,
-            penalty=self.penalty,
-        )
+        machine = self._logistic(schema) if self._is_logistic else self._hinge(schema)
+        if self._is_learnt:
+            self._check_learnt(machine)
+            splitter = replace(splitter, by_content=True)
         if self.regions is not None and len(machine.rho) > 1:
             raise InputError(
                 f"Regions must share one rho for their scores to blend; got {list(machine.rho)}."
@@ -194,8 +203,9 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
         anchor = None
         if check.one_of("anchor", self.anchor, (None, "logit")):
             anchor = Likelihood(schema.has_intercept)
-        target = decision_among(schema.actions, "linear")
-        inner = self._laddered(machine) if len(target.actions) > 2 else machine
+        target = decision_among(schema.actions, machine.link or "linear")
+        # A probability serves any number of cutoffs as it is.
+        inner = machine if machine.link or len(target.actions) == 2 else self._laddered(machine)
         return target, self.learner(inner, target, splitter, self._select(machine), anchor)
 
     def _laddered(self, inner: Estimator) -> Laddered:
@@ -211,9 +221,55 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
             )
         return Laddered(inner)
 
+    @property
+    def _is_learnt(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "auto"
+
+    @property
+    def _is_logistic(self) -> bool:
+        loss = check.one_of("loss", self.loss, (None, "hinge", "logistic"))
+        return self._is_learnt if loss is None else loss == "logistic"
+
+    def _hinge(self, schema: Schema) -> Machine:
+        return self.machine(
+            schema,
+            Decision(),
+            rho=self.rho,
+            include_cutoff=self.include_cutoff,
+            penalty=self.penalty,
+            kind=LearntHinge if self._is_learnt else Machine,
+        )
+
+    def _logistic(self, schema: Schema) -> Machine:
+        hinge = self._hinge(schema)
+        given = {
+            "rho": hinge.rho != (0.5,),
+            "include_cutoff=False": not hinge.include_cutoff,
+            'penalty="l1"': hinge.penalty == "l1",
+            'solver="quadprog"': hinge.solver == "quadprog",
+        }
+        for argument, is_given in given.items():
+            if is_given:
+                raise InputError(
+                    f"{argument} belongs to the hinge loss, and this fit has the logistic loss. "
+                    'Leave it out, or pass loss="hinge".'
+                )
+        kind = LearntLogistic if self._is_learnt else Logistic
+        return self.machine(schema, Decision("equal"), kind=kind)
+
+    def _check_learnt(self, machine: Machine) -> None:
+        if not machine.standardize:
+            raise InputError('kernel="auto" learns its own scales, so standardize must be True.')
+        if machine.intercept == "none":
+            raise InputError(
+                'kernel="auto" centres every covariate, so its formula must keep the intercept.'
+            )
+
     def _select(self, machine: Machine) -> Select:
         """Deviance gained for nonlinear rules (docs/tuning.md); only utility can judge rho."""
-        nonlinear = machine.kernel != "series" or machine.degree != (1,)
+        if self.select is None and machine.link:
+            return "deviance"
+        nonlinear = machine.kernel != "series" or machine.degree != (1,) or self._is_learnt
         whole = self.regions is None or as_regions(self.regions).n == 1
         if self.select is None and nonlinear and whole and len(machine.rho) == 1:
             return "deviance"

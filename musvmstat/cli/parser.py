@@ -96,7 +96,9 @@ def _fit_arguments(parser: _Parser) -> None:
         metavar="NAME",
         help=f"{', '.join(commands.METHODS)} (default: musvm)",
     )
-    add("--kernel", choices=["linear", "poly", "rbf"], help="the rule's form (default: linear)")
+    kernels = ["linear", "poly", "rbf", "auto"]
+    add("--kernel", choices=kernels, help="the rule's form; auto learns it (default: linear)")
+    add("--loss", choices=["hinge", "logistic"], help="default: hinge, or logistic with auto")
     add("--mu", type=_penalty, help="the penalty, 'paper' or 'rate' (default: a grid for the data)")
     add("--tau", type=_tuned(float), help="the rbf kernel's roughness (default: a grid)")
     add("--degree", type=_tuned(int), help="the polynomial's degree")

@@ -52,11 +52,23 @@ def monomial_names(names: Sequence[str], degree: int) -> list[str]:
     ]
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What a rule makes of one term of the formula, on its training rows."""
+
+    column: int  # the term's first
+    relevance: float  # the standard deviation of the part of the score that involves the term
+    shape: str  # of its own part, in words
+    partners: tuple[int, ...]  # the first columns of the terms that it interacts with
+    in_index: bool
+
+
 class Basis:
     """The base of all bases. g(x) is a linear combination of a basis's functions."""
 
     # What the coefficients of `slopes` leave out of g, in words; "" if nothing.
     remainder = "a sum of kernel functions"
+    readings: tuple[Reading, ...] = ()  # only a learnt kernel has any
 
     def combine(self, X: Array, coefs: Array) -> Array:
         """g(x) for each row of `coefs`: one row a rule, one column a row of X."""

@@ -13,6 +13,7 @@ MAX_MAGNITUDE = 1e150  # of a feature, payoff or weight: its square is still fin
 MAX_FAILING_ROWS = 200  # on which a user's function raises, in a batch that is to go on
 MAX_QUADPROG_ROWS = 1_000
 MAX_KERNEL_ROWS = 25_000
+MAX_LOGISTIC_KERNEL_ROWS = 10_000
 MAX_SCORE_FEATURES = 200
 MAX_EXACT_ROWS = 5_000
 MAX_REGIONS = 20_000

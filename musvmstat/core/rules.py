@@ -236,6 +236,10 @@ class Threshold(_AroundOne):
         return self.index
 
     @property
+    def family(self) -> Hashable:
+        return self.link
+
+    @property
     def scale(self) -> Link:
         return self.link
 
@@ -250,8 +254,8 @@ class Threshold(_AroundOne):
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
-        (rule,) = rules
-        return (rule.index.score(sample) - cutoff_index(sample, rule.link))[None]
+        indexes = score_all([rule.index for rule in rules], sample)
+        return indexes - cutoff_index(sample, rules[0].link)
 
 
 @dataclass(frozen=True, eq=False)
@@ -260,6 +264,7 @@ class Corrected(_AroundOne):
 
     anchor: Rule
     correction: Rule
+    link: Link | None = None  # of the anchor, if the correction was fitted on its scale
 
     @property
     def _inner(self) -> Rule:
@@ -272,6 +277,10 @@ class Corrected(_AroundOne):
     @property
     def components(self) -> tuple[Component, ...]:
         return tuple(one._replace(anchor=self.anchor) for one in self.correction.components)
+
+    @property
+    def scale(self) -> Link | None:
+        return self.link
 
     @property
     def shrunk_toward(self) -> Rule:

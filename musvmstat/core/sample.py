@@ -107,7 +107,7 @@ class Sample:
         lower, upper = self.ladder.actions[rows, k], self.ladder.actions[rows, k + 1]
         if_negative, if_positive = by_outcome(self.payoff_table)
         cells = [U[rows, action] for action in (upper, lower) for U in (if_positive, if_negative)]
-        return replace(self.take(rows), payoffs=np.column_stack(cells)), rows
+        return replace(self.take(rows), payoffs=np.column_stack(cells), cases=rows), rows
 
     @cached_property
     def psi(self) -> Array:

@@ -37,7 +37,7 @@ class Anchored(Wrapper):
         corrections = self._corrections(
             replace(sample, offset=anchor.score(sample)), settings, final
         )
-        return [Corrected(anchor, correction) for correction in corrections]
+        return [Corrected(anchor, correction, self.link) for correction in corrections]
 
     def describe(self, fitted: Fitted) -> Description:
         inner = self.inner.describe(fitted)

@@ -89,6 +89,11 @@ class Estimator:
     def describe(self, fitted: Fitted) -> Description:
         raise NotImplementedError
 
+    @property
+    def link(self) -> Link | None:
+        """The link, if the candidates estimate probabilities and are to be judged by them."""
+        return None
+
     def workers(self, sample: Sample) -> Workers:
         """Which workers, if any, would speed up the folds of this sample."""
         return "none"
@@ -145,6 +150,10 @@ class Wrapper(Estimator):
 
     def describe(self, fitted: Fitted) -> Description:
         return self.inner.describe(fitted)
+
+    @property
+    def link(self) -> Link | None:
+        return self.inner.link
 
     def workers(self, sample: Sample) -> Workers:
         return self.inner.workers(sample)

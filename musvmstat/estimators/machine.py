@@ -19,7 +19,7 @@ from musvmstat.core.functions import UserFunction
 from musvmstat.core.kernels import Gaussian, Kernel, UserKernel
 from musvmstat.core.limits import check_design_size
 from musvmstat.core.parallel import Workers
-from musvmstat.core.rules import Certificate, Expansion
+from musvmstat.core.rules import Certificate, Expansion, Rule
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 from musvmstat.core.target import Target
@@ -89,7 +89,7 @@ class Machine(Estimator):
         axes["rho"] = sorted(self.rho, key=lambda rho: abs(rho - 0.5))
         return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
-    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Expansion]:
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> Sequence[Rule]:
         sample = self.learnable(sample)
         if not len(sample):
             nothing = Expansion.constant(sample.X.shape[1], 0.0, "no row to learn from")
@@ -118,7 +118,7 @@ class Machine(Estimator):
             else:
                 found = solve(problems[rho])
             for j, solution in zip(members, found, strict=True):
-                rules[j] = _rule(basis, solution, scales, FINAL_GAP if final else TUNING_GAP)
+                rules[j] = machine_rule(basis, solution, scales, FINAL_GAP if final else TUNING_GAP)
         return [rules[j] for j in range(len(settings))]
 
     def workers(self, sample: Sample) -> Workers:
@@ -262,7 +262,7 @@ class Machine(Estimator):
         return variance if variance > 0 else 1.0
 
 
-def _rule(basis: Basis, solution: Solution, scales: Scales, tolerance: float) -> Expansion:
+def machine_rule(basis: Basis, solution: Solution, scales: Scales, tolerance: float) -> Expansion:
     origin, unit = float(scales.outcome.center[0]), float(scales.outcome.scale[0])
     certificate = Certificate(
         objective=solution.objective,

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.rules import cutoff_index
 from musvmstat.core.sample import Sample
 from musvmstat.core.target import Target
 
@@ -41,6 +42,11 @@ def _deviances(scores: Array, sample: Sample) -> Array:
         fitted = log_expit(_best_scales(margins, w)[:, None] * margins)
         deviances[block, scored] = -2 * relative_psi * fitted
     return deviances
+
+
+def plain_deviances(scores: Array, sample: Sample) -> Array:
+    """Each row's part in the deviance of the probabilities that logistic scores stand for."""
+    return -2 * log_expit(sample.y * (scores + cutoff_index(sample, "logit")))
 
 
 def _best_scales(margins: Array, w: Array) -> Array:

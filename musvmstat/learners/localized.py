@@ -106,7 +106,7 @@ class Localized:
             rules.append(learnt.rule)
             regions.append(Region(rows, closeness == 1, learnt.setting, learnt.tuning, fallback))
         blend = Blend(partition, self.regions.blend, tuple(rules), elsewhere)
-        rule = blend if anchor is None else Corrected(anchor, blend)
+        rule = blend if anchor is None else Corrected(anchor, blend, self.estimator.link)
         return Learnt(rule, _shared(regions), None, regions=tuple(regions), set_aside=set_aside)
 
     def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:

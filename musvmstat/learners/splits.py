@@ -4,13 +4,14 @@ A set of splits is a matrix of roles: a row for each row of the sample, a column
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_HELD_OUT
+from musvmstat.core.ordering import order_by_content
 from musvmstat.core.parallel import generator
 from musvmstat.core.sample import Sample
 
@@ -23,6 +24,7 @@ _FOLD_STREAM = 0
 class Splitter:
     count: int = 10
     horizon: int = 1
+    by_content: bool = False  # deal the same folds in whatever order the rows come
 
     def roles(self, sample: Sample, seed: int) -> Array:
         """The user's splits, else backward-looking ones in time, else random stratified folds.
@@ -37,9 +39,9 @@ class Splitter:
             drawn = self._backward(part.periods)
             if part.has_units and not (drawn == TRAIN).any():
                 # A panel too short to look backward in is split by its clusters.
-                drawn = roles_from_labels(self._deal(part, generator(seed, _FOLD_STREAM)))
+                drawn = roles_from_labels(self._labels(part, seed))
         else:
-            drawn = roles_from_labels(self._deal(part, generator(seed, _FOLD_STREAM)))
+            drawn = roles_from_labels(self._labels(part, seed))
         drawn = drawn[:, (drawn == TRAIN).any(axis=0) & (drawn == TEST).any(axis=0)]
         if not drawn.size:
             raise InputError(
@@ -55,6 +57,18 @@ class Splitter:
         later = times[int(np.ceil(FIRST_TRAINING_SHARE * len(times))) :]
         starts = [block[0] for block in np.array_split(later, self.count) if len(block)]
         return forward_roles(periods, np.array(starts), self.horizon)
+
+    def _labels(self, sample: Sample, seed: int) -> Array:
+        rng = generator(seed, _FOLD_STREAM)
+        if not self.by_content:
+            return self._deal(sample, rng)
+        order, y = order_by_content(sample)
+        clusters = sample.clusters
+        if clusters is not None:  # their codes may follow the rows' order too
+            _, first, codes = np.unique(clusters[order], return_index=True, return_inverse=True)
+            clusters = first[codes]
+        ordered = replace(sample.take(order), y=y[order], clusters=clusters)
+        return self._deal(ordered, rng)[np.argsort(order)]
 
     def _deal(self, sample: Sample, rng: np.random.Generator) -> Array:
         """Fold labels, dealt like cards to rows or clusters sorted so that folds are alike."""

@@ -16,7 +16,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.core.target import Target
 from musvmstat.core.targets import Decision
 from musvmstat.estimators.estimator import Estimator, Fitted, Setting
-from musvmstat.learners.deviance import row_deviances
+from musvmstat.learners.deviance import plain_deviances, row_deviances
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
 from musvmstat.learners.selection import SMOOTH_TIE, Select, choose, summarize
 from musvmstat.learners.splits import TEST, Splitter, pairs
@@ -52,6 +52,11 @@ class Tuned:
     def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
         return (learnt.tuning or self._tune(sample, [learnt.setting], seed, execution)).held_out
 
+    def _deviances(self, scores: Array, sample: Sample) -> Array:
+        if self.inner.link:
+            return plain_deviances(scores, sample)
+        return row_deviances(scores, sample, self.target)
+
     def _tune(
         self, sample: Sample, candidates: list[Setting], seed: int, execution: Execution
     ) -> Tuning:
@@ -69,9 +74,7 @@ class Tuned:
         payoffs, uncertified = cross_validate(
             self.inner, candidates, measures, sample, roles, execution
         )
-        deviances = (
-            row_deviances(payoffs[-1], sample, self.target) if self.select == "deviance" else None
-        )
+        deviances = self._deviances(payoffs[-1], sample) if self.select == "deviance" else None
         criterion, size = self.target.criterion(payoffs[1 if self.by_accuracy else 0])
         incumbent = self.inner.is_incumbent(candidates[0])
         pick = partial(choose, select=self.select, incumbent=incumbent, slack=SMOOTH_TIE * size)

@@ -46,6 +46,12 @@ RECIPES = {
     "by": lambda: musvm(
         "y ~ x + z", DATA, UTILITY, regions=Regions(by="group"), anchor="logit", mu=MU, **QUICK
     ),
+    "learnt": lambda: musvm("y ~ x + z + group", DATA, UTILITY, kernel="auto", **QUICK),
+    "learnt hinge": lambda: musvm("y ~ x", DATA, UTILITY, kernel="auto", loss="hinge", **QUICK),
+    "logistic": lambda: musvm("y ~ x + z", DATA, UTILITY, loss="logistic", mu=MU, **QUICK),
+    "regional logistic": lambda: musvm(
+        "y ~ x + z", DATA, UTILITY, kernel="rbf", loss="logistic", regions=2, mu=MU, tau=1, **QUICK
+    ),
     "logit": lambda: logit("y ~ x + z + group", DATA, UTILITY, **QUICK),
     "probit": lambda: logit("y ~ x", DATA, UTILITY, link="probit", degree=[1, 2], **QUICK),
     "max_utility": lambda: max_utility("y ~ x", DATA, UTILITY, degree=[1, 2], **QUICK),

@@ -1,0 +1,169 @@
+"""Kernel logits: the logistic loss in place of the hinge, fitted to the outcome alone."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.bases import Basis, KernelBasis, SeriesBasis, count_monomials, monomials
+from musvmstat.core.description import Description
+from musvmstat.core.errors import InputError
+from musvmstat.core.kernels import UserKernel
+from musvmstat.core.learnt_basis import LearntBasis
+from musvmstat.core.limits import MAX_LOGISTIC_KERNEL_ROWS
+from musvmstat.core.phrases import Equation, Phrase
+from musvmstat.core.rules import Certificate, Expansion, Link, Rule, Threshold, cutoff_index
+from musvmstat.core.sample import Sample
+from musvmstat.estimators.estimator import Estimator, Fitted, Part, Setting, Support
+from musvmstat.estimators.machine import Machine
+from musvmstat.solvers.kernel.checks import check_positive_semidefinite
+from musvmstat.solvers.logistic import FeatureSpace, Outcomes, solve_logistic
+from musvmstat.solvers.logistic_gram import GramSpace
+from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Solution
+
+_NO_MARGIN = 'the logistic loss has no margin, and every row counts; loss="hinge" has one'
+_METHOD = (
+    Phrase("The log-odds $f$ of the outcome minimise a logistic loss with a penalty,"),
+    Equation(r"\sum_{i=1}^n w_i \log(1 + \exp(-y_i f(x_i))) + \frac{\mu}{2} \|f\|^2,"),
+    Phrase(
+        "where $w_i$ is row $i$'s share of the sampling weights. The score is $f(x)$ minus the "
+        "log-odds of $c(x)$, so the payoffs enter only through that cutoff."
+    ),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic(Machine):
+    """A machine's kernels, scales and grids under the logistic loss. Its `loss` ignores costs.
+
+    With an offset, which is an anchor's score, its rules are corrections to the log-odds.
+    """
+
+    @property
+    def link(self) -> Link:
+        return "logit"
+
+    def grid(self, sample: Sample) -> list[Setting]:
+        rows = np.count_nonzero(sample.weights)
+        if self.kernel != "series" and rows > MAX_LOGISTIC_KERNEL_ROWS:
+            raise InputError(
+                f'With loss="logistic" this kernel takes at most {MAX_LOGISTIC_KERNEL_ROWS:,} '
+                f'rows; got {rows:,}. Use kernel="auto", which has no limit, or regions="auto".'
+            )
+        return [
+            {name: value for name, value in setting.items() if name != "rho"}
+            for setting in super().grid(sample)
+        ]
+
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> Sequence[Rule]:
+        sample = self.learnable(sample)
+        indexes: Sequence[Expansion]
+        if len(sample) and (self.intercept != "free" or np.ptp(sample.y)):
+            indexes = self.log_odds(sample, settings, final)
+        else:
+            rate = _smoothed_log_odds(sample) if sample.offset is None else 0.0
+            indexes = [Expansion.constant(sample.X.shape[1], rate, "one outcome")] * len(settings)
+        if sample.offset is not None:
+            return indexes
+        return [Threshold(index, self.link) for index in indexes]
+
+    def log_odds(self, sample: Sample, settings: Sequence[Setting], final: bool) -> list[Expansion]:
+        phi = monomials(sample.X, max(self.degree))
+        scaling = (self.scales or self._learn_scales(phi, sample)).features
+        Z, paths, rules = scaling.apply(phi), defaultdict(list), {}
+        for j, setting in enumerate(settings):
+            paths[int(setting.get("degree", 1)), setting.get("tau", 0.0)].append(j)
+        for (degree, tau), members in paths.items():
+            mus = [settings[j]["mu"] for j in members]
+            basis: Basis
+            if self.kernel == "series":
+                width = count_monomials(sample.X.shape[1], degree)
+                basis = SeriesBasis(degree, scaling.first(width))
+                found = self._on_features(Z[:, :width], sample, mus, final)
+            else:
+                basis = KernelBasis(self._kernel(tau), scaling, Z)
+                found = self._on_kernel(basis, sample, mus, final)
+            for j, solution in zip(members, found, strict=True):
+                rules[j] = as_expansion(basis, solution, final)
+        return [rules[j] for j in range(len(settings))]
+
+    def describe(self, fitted: Fitted) -> Description:
+        machine = super().describe(fitted)
+        return replace(
+            machine,
+            name="Penalized logit cut at c(x)",
+            method=_METHOD,
+            coefficient_note=Phrase(
+                "They give the log-odds, and the score is that minus the log-odds of $c(x)$. No "
+                "standard errors are known for this estimator."
+            ),
+            advice="",
+            obstacles={
+                "support": _NO_MARGIN,
+                "votes": _NO_MARGIN,
+                "margin": _NO_MARGIN,
+                "bounds": 'Sun\'s theorems are about loss="hinge"',
+                "robustness": 'the bound is computed for loss="hinge"',
+            },
+        )
+
+    def margins(self, setting: Setting) -> tuple[float, ...]:
+        return ()
+
+    def support(self, part: Part) -> Support:
+        return Support.none(part)
+
+    def _on_features(
+        self, F: Array, sample: Sample, mus: Sequence[float], final: bool
+    ) -> list[Solution]:
+        outcomes = outcomes_of(sample)
+        if F.shape[1] <= len(F):
+            space = FeatureSpace(np.asarray, F)
+            return solve_logistic(space, outcomes, self.intercept, mus, final=final)
+        Q, R = np.linalg.qr(F.T)  # the coefficients lie in the span of the rows
+        found = self._on_features(R.T, sample, mus, final)
+        return [replace(solution, coef=Q @ solution.coef) for solution in found]
+
+    def _on_kernel(
+        self, basis: KernelBasis, sample: Sample, mus: Sequence[float], final: bool
+    ) -> list[Solution]:
+        if isinstance(basis.kernel, UserKernel):
+            check_positive_semidefinite(basis.kernel, basis.centres)
+        space = GramSpace(basis.kernel(basis.centres, basis.centres))
+        return solve_logistic(space, outcomes_of(sample), self.intercept, mus, final=final)
+
+
+@dataclass(frozen=True)
+class BaseRate(Estimator):
+    """One probability for all rows. Regional logits start from it, and small regions keep it."""
+
+    def grid(self, sample: Sample) -> list[Setting]:
+        return [{}]
+
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Threshold]:
+        rate = Expansion.constant(0, _smoothed_log_odds(sample), "the base rate")
+        return [Threshold(replace(rate, basis=LearntBasis.empty()), "logit")]
+
+
+def outcomes_of(sample: Sample) -> Outcomes:
+    """The sample's outcomes, with the log-odds of any anchor for an offset."""
+    offset = 0.0 if sample.offset is None else sample.offset + cutoff_index(sample, "logit")
+    return Outcomes(sample.y, sample.weights / sample.weights.sum(), offset)
+
+
+def as_expansion(basis: Basis, solution: Solution, final: bool) -> Expansion:
+    converged = bool(solution.gap <= (FINAL_GAP if final else TUNING_GAP))
+    certificate = Certificate(
+        float(solution.objective), float(solution.gap), converged, solution.finish, solution.norm
+    )
+    return Expansion(basis, solution.coef, float(solution.kappa_0), certificate)
+
+
+def _smoothed_log_odds(sample: Sample) -> float:
+    """Of the positive outcome, with half a row added to each so that they are finite."""
+    n = np.count_nonzero(sample.weights)
+    rate = np.average(sample.y > 0, weights=sample.weights) if n else 0.5
+    return float(special.logit((n * rate + 0.5) / (n + 1)))

@@ -1,0 +1,1 @@
+"""Learning a kernel from the marginal likelihood of a logit. See docs/learnt-kernel.md."""

@@ -1,0 +1,103 @@
+"""The single index: a curve along one direction, which is found by Gauss and Newton's method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.learnt_basis import INDEX, Axis, products
+from musvmstat.solvers.evidence.axes import make_axis
+from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence, weighted_gram
+from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves
+from musvmstat.solvers.logistic import Outcomes
+
+_WAVES = 16
+_SETTLED = 0.1
+_WIDTHS = (2.5, 6.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Indexed:
+    axis: Axis
+    direction: Array
+    fit: Posterior
+    evidence: float  # with the direction integrated out
+
+
+class IndexSearch:
+    """Directions are weights on the columns' lines, and have a uniform prior on the sphere."""
+
+    def __init__(self, X: Array, axes: Sequence[Axis], table: Array, outcomes: Outcomes) -> None:
+        own = [j for j, axis in enumerate(axes) if len(axis.columns) == 1]
+        self.X, self.outcomes = X, outcomes
+        self.share = outcomes.weights / outcomes.weights.sum()
+        self.columns = np.array([axes[j].columns[0] for j in own])
+        self.scales = np.array([axes[j].scale for j in own])
+        self.lines = table[first_waves(axes)[own]]
+        self.line = len(table)  # the number of the index's own line
+        self.table = np.concatenate([table, np.zeros((1 + _WAVES, len(X)))])
+        k = np.arange(1, _WAVES + 1)
+        self.blocks = [Block("index", (INDEX,), as_factors(np.array([self.line])), np.ones(1), 0.5)]
+        for width, typical in zip(_WIDTHS, (1, 0.3), strict=True):
+            spectrum = np.exp(-0.5 * (k / width) ** 2)
+            variances = 2 * spectrum / spectrum.sum()
+            self.blocks.append(
+                Block("index", (INDEX,), as_factors(self.line + k), variances, typical)
+            )
+
+    def starts(self, linear: Posterior, plain: Posterior) -> list[Array]:
+        """The direction in which a fit rises most, and that in which the outcome bends most."""
+        covariance = weighted_gram(self.lines, self.share)
+        values, vectors = np.linalg.eigh(covariance)
+        whiten = vectors / np.sqrt(values + 0.01)
+        rising = whiten @ whiten.T @ (self.lines @ (self.share * linear.f))
+        white = whiten.T @ self.lines
+        values, vectors = np.linalg.eigh((white * self.outcomes.derivatives(linear.f)[0]) @ white.T)
+        return [rising, whiten @ vectors[:, np.abs(values).argmax()]]
+
+    def climb(
+        self, direction: Array, others: Sequence[Block], start: Posterior | None, steps: int
+    ) -> Indexed | None:
+        """The best fit met on the way from `direction`, with `others` beside the index."""
+        best, length = None, 1.0
+        for _ in range(steps):
+            found = self._fit(direction, others, best.fit if best else start, 2 if best else 5)
+            if found is None:
+                break
+            if best is None or found[0].fit.evidence > best.fit.evidence:
+                settled = best is not None and found[0].fit.evidence - best.fit.evidence < _SETTLED
+                best, turn = found
+                if settled:
+                    break
+            elif length < 1:
+                break
+            else:
+                length /= 3
+            direction = best.direction + length * turn
+        return best
+
+    def _fit(
+        self, direction: Array, others: Sequence[Block], start: Posterior | None, passes: int
+    ) -> tuple[Indexed, Array] | None:
+        """The fit along `direction`, and the change of direction that promises most."""
+        direction = direction / (np.linalg.norm(direction) or 1.0)
+        axis = make_axis(self.X, self.share, INDEX, self.columns, direction / self.scales, _WAVES)
+        if axis is None or len(axis.means) < _WAVES:
+            return None
+        u = axis.along(self.X)
+        self.table[self.line :] = axis.waves(u)
+        fit = maximize_evidence(self.table, [*others, *self.blocks], self.outcomes, start, passes)
+        coef, h = fit.beta[fit.factors[:, 0] >= self.line], 0.02 * axis.scale
+        rise = coef @ (axis.waves(u + h) - axis.waves(u - h)) / (2 * h)
+        d = len(direction)
+        across = (np.eye(d) - np.outer(direction, direction)) / np.sqrt(d)
+        used = fit.determined > 0.01
+        s = np.sqrt(fit.variances[used])
+        F = np.r_[across @ self.lines * rise, products(self.table, fit.factors[used]) * s[:, None]]
+        slope, curvature = self.outcomes.derivatives(fit.f)
+        H = weighted_gram(F, curvature) + np.eye(len(F))
+        ascent = F @ slope - np.r_[np.zeros(d), fit.beta[used] / s]
+        solved = np.linalg.solve(H, np.c_[ascent, np.eye(len(F), d)])[:d]
+        occam = np.linalg.slogdet(solved[:, 1:])[1] / 2
+        return Indexed(axis, direction, fit, fit.evidence + occam), across @ solved[:, 0]

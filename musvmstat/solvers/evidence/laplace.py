@@ -1,0 +1,157 @@
+"""Amplitudes that maximise the evidence of a logit, under Laplace's approximation.
+
+The log-odds are f = F'beta, and beta_j is normal with variance v_j = sum_c A_jc exp(2 theta_c),
+where theta_c is the log-amplitude of block c. With s = sqrt(v), the likelihood's curvature W and
+S = (I + s F W F' s)^-1, the log evidence is
+
+    log likelihood - |beta / s|^2 / 2 + log det(S) / 2
+
+at the mode (Rasmussen and Williams 2006, section 3.4.4). Newton's steps in beta alternate with
+Fisher's scoring steps in theta, which hold W fixed and so never touch the rows.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.learnt_basis import MAX_ORDER, products
+from musvmstat.core.parallel import stop_if_abandoned
+from musvmstat.solvers.evidence.prior import Block, log_amplitude_prior
+from musvmstat.solvers.logistic import Outcomes
+
+_INTERCEPT_VARIANCE = 25.0
+_MAX_PASSES = 20
+_SETTLED = 0.02  # a gain in log evidence too small to pursue
+_LARGEST_AMPLITUDE = 30.0  # reached only where the classes are separable
+_MAX_HALVINGS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A logit on some blocks. Feature 0 is the intercept."""
+
+    blocks: tuple[Block, ...]
+    theta: Array
+    factors: Array
+    variances: Array
+    beta: Array
+    f: Array
+    determined: Array  # for each feature, the share of its prior variance that the rows remove
+    degrees_of_freedom: Array  # of each block
+    evidence: float  # with the amplitudes integrated out, by Laplace's approximation too
+
+
+def maximize_evidence(
+    table: Array,
+    blocks: Sequence[Block],
+    outcomes: Outcomes,
+    start: Posterior | None = None,
+    passes: int = _MAX_PASSES,
+) -> Posterior:
+    """Fit the blocks, whose waves are rows of `table`. `start` is a fit to some of the same."""
+    factors, A = _features(blocks)
+    F = products(table, factors)
+    mean, covariance = log_amplitude_prior(blocks)
+    precision = np.linalg.inv(covariance)
+    theta, beta = _starting_point(blocks, factors, mean, start)
+    f = beta @ F
+    scorings = 1 + min(3, F.shape[1] // (2 * len(F)))
+    for remaining in reversed(range(passes)):
+        stop_if_abandoned()
+        slope, curvature = outcomes.derivatives(f)
+        G, target = weighted_gram(F, curvature), F @ (slope + curvature * f)
+        gain = 0.0
+        for _ in range(scorings):
+            parts = A * np.exp(2 * theta)
+            v = parts.sum(axis=1)
+            v[0] = _INTERCEPT_VARIANCE
+            s, R = np.sqrt(v), parts / v[:, None]
+            root, log_det = _inverse_root(G, s)
+            S = _gram_of_triangle(root)
+            mode = S @ (s * target)
+            removed = np.eye(len(S)) - S
+            score = (mode**2 - np.diag(removed)) @ R
+            information = 2 * R.T @ (removed**2 @ R)
+            ascent = score - precision @ (theta - mean)
+            # Fisher's information understates the curvature far from the optimum.
+            step = np.linalg.solve(information + precision + np.diag(np.abs(score)), ascent)
+            fitted = theta
+            theta = np.minimum(theta + np.clip(step, -1, 1), np.log(_LARGEST_AMPLITUDE))
+            gain += (theta - fitted) @ ascent
+        beta, f, value, rise = _line_search(outcomes, v, beta, f, s * mode, (s * mode) @ F)
+        if not remaining or gain + abs(rise) < _SETTLED * max(1, len(f) / 1000):
+            break
+    spread = np.linalg.slogdet(np.eye(len(theta)) + covariance @ information)[1]
+    evidence = value - (log_det + (fitted - mean) @ precision @ (fitted - mean) + spread) / 2
+    determined = np.diag(removed).copy()
+    return Posterior(
+        tuple(blocks), fitted, factors, v, beta, f, determined, determined @ R, float(evidence)
+    )
+
+
+def weighted_gram(F: Array, weights: Array) -> Array:
+    """F diag(weights) F'."""
+    G, roots = np.zeros((len(F), len(F))), np.sqrt(weights)
+    for rows in row_blocks(F.shape[1], 4 * len(F)):
+        block = F[:, rows] * roots[rows]
+        G += block @ block.T
+    return G
+
+
+def _features(blocks: Sequence[Block]) -> tuple[Array, Array]:
+    """The distinct features, the intercept first, and each one's variance in each block."""
+    listed = np.concatenate([np.zeros((1, MAX_ORDER), int), *(block.factors for block in blocks)])
+    _, first, position = np.unique(_keys(listed), return_index=True, return_inverse=True)
+    owners = np.repeat(np.arange(len(blocks)), [len(block.factors) for block in blocks])
+    A = np.zeros((len(first), len(blocks)))
+    A[position[1:], owners] = np.concatenate([np.empty(0), *(b.variances for b in blocks)])
+    return listed[first], A
+
+
+def _keys(factors: Array) -> Array:
+    return factors @ (1 << (20 * np.arange(MAX_ORDER, dtype=np.int64)))
+
+
+def _starting_point(
+    blocks: Sequence[Block], factors: Array, mean: Array, start: Posterior | None
+) -> tuple[Array, Array]:
+    theta, beta = mean.copy(), np.zeros(len(factors))
+    if start is not None:
+        known = dict(zip(start.blocks, start.theta, strict=True))
+        theta = np.array([known.get(block, t) for block, t in zip(blocks, mean, strict=True)])
+        _, here, there = np.intersect1d(_keys(factors), _keys(start.factors), return_indices=True)
+        beta[here] = start.beta[there]
+    return theta, beta
+
+
+def _inverse_root(G: Array, s: Array) -> tuple[Array, float]:
+    """The inverse of the lower Cholesky factor of I + s G s, and that matrix's log determinant."""
+    H = G * s * s[:, None]
+    H.flat[:: len(H) + 1] += 1
+    L = linalg.cholesky(H.T, lower=True, overwrite_a=True, check_finite=False)
+    log_det = 2 * float(np.log(np.diag(L)).sum())
+    return lapack.dtrtri(L, lower=1, overwrite_c=1)[0], log_det
+
+
+def _gram_of_triangle(root: Array) -> Array:
+    S = lapack.dlauum(root, lower=1)[0]
+    S = S + S.T
+    S.flat[:: len(S) + 1] /= 2
+    return S
+
+
+def _line_search(
+    outcomes: Outcomes, v: Array, beta: Array, f: Array, new_beta: Array, new_f: Array
+) -> tuple[Array, Array, float, float]:
+    """Newton's step, halved until it does no harm; the log posterior there, and its rise."""
+    before = outcomes.log_likelihood(f) - beta @ (beta / v) / 2
+    for _ in range(_MAX_HALVINGS):
+        after = outcomes.log_likelihood(new_f) - new_beta @ (new_beta / v) / 2
+        if after >= before - 1e-9:
+            break
+        new_beta, new_f = (beta + new_beta) / 2, (f + new_f) / 2
+    return new_beta, new_f, float(after), float(after - before)

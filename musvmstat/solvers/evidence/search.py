@@ -1,0 +1,89 @@
+"""From a sample to its kernel: lines, then curves, interactions and a single index."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.learnt_basis import LearntBasis, products, wave_table
+from musvmstat.solvers.evidence.axes import covariate_axes
+from musvmstat.solvers.evidence.index import IndexSearch
+from musvmstat.solvers.evidence.interactions import (
+    diffuse_block,
+    promising_interactions,
+    term_margins,
+)
+from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence
+from musvmstat.solvers.evidence.prior import curve_blocks, first_waves, linear_blocks
+from musvmstat.solvers.logistic import Outcomes
+
+_WAVES = 1.5
+_ROUNDS = 3
+_INDEX = True
+_NEGLIGIBLE = 1e-3
+_GATE = -2
+
+
+def learn_kernel(
+    X: Array, groups: Array, outcomes: Outcomes, dependent: Sequence[Array] = ()
+) -> LearntBasis:
+    """Features whose coefficients are standard normal under the prior with the most evidence.
+
+    `groups` numbers each column's term. Each of `dependent` codes sets of rows, such as clusters,
+    within which outcomes may be correlated.
+    """
+    share = outcomes.weights / outcomes.weights.sum()
+    n = 1 / (share @ share)
+    outcomes = replace(outcomes, weights=n * share)
+    waves = int(_WAVES * n ** (1 / 3))
+    axes = covariate_axes(X, share, groups, waves)
+    table = wave_table(axes, X)
+    squares = np.einsum("ij,ij,j->i", table, table, share)
+    blocks = linear_blocks(axes)
+    if not blocks:
+        return LearntBasis.empty()
+    linear = maximize_evidence(table, blocks, outcomes)
+    redundancy = _design_effect(products(table, linear.factors), linear, outcomes, dependent)
+    if redundancy > 1:
+        outcomes = replace(outcomes, weights=outcomes.weights / redundancy)
+        linear = maximize_evidence(table, blocks, outcomes, linear)
+    for axis, line in zip(axes, first_waves(axes), strict=True):
+        if axis.width > 1:
+            blocks += curve_blocks(axis, line, squares)
+    additive = fit = maximize_evidence(table, blocks, outcomes, linear)
+    margins = term_margins(axes, squares, waves // 2)
+    if diffuse := diffuse_block(margins, fit, squares):
+        fit = maximize_evidence(table, [*fit.blocks, *diffuse], outcomes, fit)
+    for _ in range(_ROUNDS):
+        new = promising_interactions(table, margins, fit, outcomes, int(5 * n**0.5))
+        if not new:
+            break
+        fit = maximize_evidence(table, [*fit.blocks, *new], outcomes, fit)
+    if _INDEX and len(linear.blocks) > 1:
+        search = IndexSearch(X, axes, table, outcomes)
+        found = [search.climb(start, [], None, 8) for start in search.starts(linear, fit)]
+        best = max(filter(None, found), key=lambda each: each.evidence, default=None)
+        if best and best.evidence > linear.evidence + _GATE:
+            joint = search.climb(best.direction, additive.blocks, best.fit, 4)
+            best = joint if joint and joint.evidence > best.evidence else best
+            if best.evidence > fit.evidence:
+                fit, axes = best.fit, [*axes, best.axis]
+    kept = np.flatnonzero(fit.determined[1:] > _NEGLIGIBLE) + 1
+    return LearntBasis(tuple(axes), fit.factors, np.sqrt(fit.variances / redundancy)).only(kept)
+
+
+def _design_effect(
+    F: Array, fit: Posterior, outcomes: Outcomes, dependent: Sequence[Array]
+) -> float:
+    """How many rows are worth one independent row: the mean ratio of the scores' variances."""
+    if not dependent:
+        return 1.0
+    scores = F * outcomes.derivatives(fit.f)[0]
+    values, vectors = np.linalg.eigh(scores @ scores.T)
+    white = (vectors / np.sqrt(np.maximum(values, 0) + 1)).T @ scores
+    ratios = [1.0]
+    for codes in dependent:
+        totals = np.array([np.bincount(codes, row) for row in white])
+        ratios.append((totals**2).sum() / (white**2).sum())
+    return max(ratios)

@@ -1,0 +1,166 @@
+"""The penalized logistic loss, by Newton's method, with a duality gap for a certificate.
+
+With f = offset + kappa_0 + g and weights w that sum to 1, the primal is
+
+    minimise  sum_i w_i log(1 + exp(-y_i f_i)) + (mu / 2) |g|^2.
+
+A penalized intercept adds kappa_0^2 to |g|^2. With H for the binary entropy, the dual is
+
+    maximise  sum_i w_i H(y_i a_i / w_i) - offset'a - a'Ka / (2 mu),   0 <= y_i a_i <= w_i,
+
+with sum(a) = 0 for a free intercept. At a_i = w_i y_i expit(-y_i f_i), and with the best free
+intercept, the gap between them is |Ka - mu g|^2 / (2 mu), in the norm of the kernel's space.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import linalg, optimize, special
+
+from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.parallel import stop_if_abandoned
+from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP, Intercept, Solution
+
+_MAX_STEPS = 100
+_MAX_HALVINGS = 30
+_KEPT_CELLS = 40_000_000  # of features; more are computed again on each pass over the rows
+_LEAST_CURVATURE = 1e-10
+_ROUNDING = 1e-13
+_FINISH = "Newton's method"
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The rows of a logit. Its log-odds are `offset` plus the f that the methods are given."""
+
+    y: Array  # +1 or -1
+    weights: Array
+    offset: Array | float = 0.0
+
+    def log_likelihood(self, f: Array) -> float:
+        return float(self.weights @ special.log_expit(self.y * (f + self.offset)))
+
+    def derivatives(self, f: Array) -> tuple[Array, Array]:
+        """Each row's slope of the log-likelihood in f, and minus its second derivative."""
+        wrong = special.expit(-self.y * (f + self.offset))
+        return self.weights * self.y * wrong, self.weights * wrong * (1 - wrong)
+
+    def best_shift(self, f: Array) -> float:
+        """The constant that, added to f, maximises the likelihood. Both outcomes must occur."""
+        odds = np.log(self.weights @ (self.y > 0)) - np.log(self.weights @ (self.y < 0))
+        total = f + self.offset
+        ends = odds - total.max() - 1, odds - total.min() + 1
+        return optimize.brentq(lambda b: self.derivatives(f + b)[0].sum(), *ends, xtol=1e-14)
+
+
+class Slope(NamedTuple):
+    """What a space makes of the loss's derivatives at some coefficients."""
+
+    squared_gradient: float
+    newton_step: Callable[[], Array]
+
+
+class Space(Protocol):
+    """The functions g, by their coefficients. The last coefficient is a penalized intercept."""
+
+    width: int
+
+    def values(self, coef: Array) -> Array:
+        """g at the rows."""
+
+    def squared_norm(self, coef: Array, values: Array) -> float: ...
+
+    def slope(self, coef: Array, a: Array, h: Array, mu: float, intercept: Intercept) -> Slope:
+        """At `coef`, where the log-likelihood has slopes a and curvatures h."""
+
+
+class FeatureSpace:
+    """g = features(X) @ coef. The features of many rows are never held at once."""
+
+    def __init__(self, features: Callable[[Array], Array], X: Array) -> None:
+        self.features, self.X = features, X
+        self.width = features(X[:1]).shape[1] + 1
+        self.kept: list[tuple[slice, Array]] = []
+        if len(X) * self.width <= _KEPT_CELLS:
+            self.kept = list(self._blocks())
+
+    def values(self, coef: Array) -> Array:
+        if not coef.any():
+            return np.zeros(len(self.X))
+        return np.concatenate([F @ coef[:-1] for _, F in self.kept or self._blocks()]) + coef[-1]
+
+    def squared_norm(self, coef: Array, values: Array) -> float:
+        return float(coef @ coef)
+
+    def slope(self, coef: Array, a: Array, h: Array, mu: float, intercept: Intercept) -> Slope:
+        gradient, H = -mu * coef, np.zeros((self.width, self.width))
+        for rows, F in self.kept or self._blocks():
+            stop_if_abandoned()
+            scaled = F * np.sqrt(h[rows, None])
+            gradient[:-1] += a[rows] @ F
+            H[:-1, :-1] += scaled.T @ scaled
+            H[-1, :-1] += h[rows] @ F
+        H[:, -1] = H[-1]
+        H[-1, -1] = h.sum()
+        H.flat[:: self.width + 1] *= 1 + _ROUNDING * self.width
+        if intercept == "free":
+            H -= np.outer(H[-1], H[-1] / H[-1, -1])
+        if intercept == "penalized":
+            gradient[-1] += a.sum()
+        else:
+            H[-1] = H[:, -1] = 0.0
+        H.flat[:: self.width + 1] += mu
+        return Slope(
+            float(gradient @ gradient), lambda: linalg.cho_solve(linalg.cho_factor(H), gradient)
+        )
+
+    def _blocks(self) -> Iterator[tuple[slice, Array]]:
+        blocks = row_blocks(len(self.X), 8 * self.width)
+        return ((rows, self.features(self.X[rows])) for rows in blocks)
+
+
+def solve_logistic(
+    space: Space,
+    outcomes: Outcomes,
+    intercept: Intercept,
+    mus: Sequence[float],
+    *,
+    final: bool,
+    start: Array | None = None,
+) -> list[Solution]:
+    """One solution for each mu, with its true gap. Each starts from the one before."""
+    coef, solutions = np.zeros(space.width) if start is None else start, []
+    for mu in mus:
+        coef, solution = _minimize(space, outcomes, intercept, mu, coef, final)
+        solutions.append(solution)
+    return solutions
+
+
+def _minimize(
+    space: Space, outcomes: Outcomes, intercept: Intercept, mu: float, coef: Array, final: bool
+) -> tuple[Array, Solution]:
+    def judge(coef: Array, g: Array) -> tuple[float, float]:
+        shift = outcomes.best_shift(g) if intercept == "free" else 0.0
+        return mu * space.squared_norm(coef, g) / 2 - outcomes.log_likelihood(g + shift), shift
+
+    g = space.values(coef)
+    objective, shift = judge(coef, g)
+    for remaining in reversed(range(_MAX_STEPS)):
+        a, h = outcomes.derivatives(g + shift)
+        slope = space.slope(coef, a, h + _LEAST_CURVATURE * outcomes.weights, mu, intercept)
+        gap = max(slope.squared_gradient, 0.0) / (2 * mu * objective)
+        if gap <= (FINAL_GAP / 100 if final else TUNING_GAP) or not remaining:
+            break
+        step = slope.newton_step()
+        change = space.values(step)
+        for length in 0.5 ** np.arange(_MAX_HALVINGS):
+            trial = judge(coef + length * step, g + length * change)
+            if trial[0] <= objective * (1 + _ROUNDING):
+                break
+        else:
+            break
+        coef, g, (objective, shift) = coef + length * step, g + length * change, trial
+    norm = np.sqrt(max(space.squared_norm(coef, g) - coef[-1] ** 2, 0.0))
+    return coef, Solution(coef[:-1], 0.0, shift + coef[-1], a, norm, objective, gap, _FINISH)
