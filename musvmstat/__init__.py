@@ -31,3 +31,12 @@ __all__ = [
     "simulation",
     "svm",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """Load `musvmstat.sklearn` when it is first used, since scikit-learn is optional and slow."""
+    if name == "sklearn":
+        from importlib import import_module
+
+        return import_module("musvmstat.sklearn")
+    raise AttributeError(f"module 'musvmstat' has no attribute {name!r}")

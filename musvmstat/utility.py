@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.sample import count_actions, cutoff, losses
@@ -231,18 +232,9 @@ class Utility:
         Name: 0, dtype: float64
         """
         frame = to_frame(data)
-        payoffs, columns = self._payoffs.bind(frame), Table(frame)
-        for shift in (shift for part in payoffs.parts for shift in part.shifts):
-            if shift.value in payoffs.reads and shift.value not in frame.columns:
-                raise InputError(
-                    f"{shift.text} needs the rows' order in time, which only a fit with time= "
-                    f"knows. To see this table, add the column '{shift.value}' to the data."
-                )
-        columns.complete(payoffs.reads)
-        complete = columns.complete(payoffs.needs)
-        U = payoffs.where_known(Evaluator(columns.frame(payoffs.reads, complete)))
-        complete[complete] = known = ~np.isnan(U).any(axis=1)
-        U = U[known]
+        U = payoff_table(self, frame)
+        complete = ~np.isnan(U).any(axis=1)
+        U = U[complete]
         if self.actions and count_actions(U) > 2:
             ranges = action_table.with_ranges(U, self.actions).set_axis(np.flatnonzero(complete))
             return ranges.reindex(range(len(frame))).set_axis(frame.index)
@@ -306,6 +298,22 @@ def describe(utility: Utility) -> dict[str, str]:
         texts = [gain, f"-{loss}", f"-{gain}", loss]
     names = PAYOFF_NAMES if len(texts) == 4 else action_table.cell_names(utility.actions or ())
     return dict(zip(names, texts, strict=True))
+
+
+def payoff_table(utility: Utility, frame: pd.DataFrame) -> Array:
+    """Each row's payoffs, with NaN where an input is missing."""
+    payoffs, columns = utility._payoffs.bind(frame), Table(frame)
+    for shift in (shift for part in payoffs.parts for shift in part.shifts):
+        if shift.value in payoffs.reads and shift.value not in frame.columns:
+            raise InputError(
+                f"{shift.text} needs the rows' order in time, which only a fit with time= "
+                f"knows. To see this table, add the column '{shift.value}' to the data."
+            )
+    columns.complete(payoffs.reads)
+    complete = columns.complete(payoffs.needs)
+    table = np.full((len(frame), payoffs.width), np.nan)
+    table[complete] = payoffs.where_known(Evaluator(columns.frame(payoffs.reads, complete)))
+    return table
 
 
 def payoffs_of(utility: Utility) -> Payoffs:

@@ -1,0 +1,261 @@
+"""The maximum-utility SVM as a scikit-learn classifier."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.api.musvm import musvm
+from musvmstat.core import validation as check
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.ladder import by_outcome
+from musvmstat.core.sample import Sample
+from musvmstat.core.validation import Grid
+from musvmstat.expressions.faults import first_rows, listing
+from musvmstat.expressions.syntax import quote
+from musvmstat.inputs.frames import as_frame
+from musvmstat.training.study import Study
+from musvmstat.utility import PayoffFunction, Utility, as_utility, payoff_table
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+from musvmstat.sklearn.labels import named_frame, checked_outcome, two_classes, positive_class, positions, require_complete
+
+
+class MUSVMClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that predicts the class whose action earns the most, by `musvm`.
+
+    The formula and the payoffs read the columns of `X`. An array's columns are x0, x1 and so on.
+    As for every classifier, `score` is accuracy: to select by payoffs, use `utility_scorer`.
+
+    Parameters
+    ----------
+    utility : Utility or callable, optional
+        The payoffs. None gives both mistakes a loss of 1. With three or more actions, `predict`
+        returns their names.
+    formula : str, optional
+        The terms, as in "log(amount) + age". A left side only names `y`. None is every column.
+    kernel, penalty, mu, tau, degree, rho, include_cutoff, standardize, intercept, anchor, regions
+        As in `musvm`.
+    cv, cluster, time, unit, horizon, select, weights, functions, solver, seed, n_jobs
+        As in `musvm`. They name columns of `X`.
+    positive : object, optional
+        The class that the payoffs call positive. None is the second of `classes_`.
+    missing : {"raise", "drop", "model"}
+        A row that lacks a covariate is an error, or is treated as in `musvm`. Only with "model" can
+        such a row be predicted.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The result of `musvm`, with its `summary`, `validate` and `report`.
+    classes_ : ndarray
+        The two classes, sorted.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> X, y = loans.drop(columns="repaid"), loans["repaid"]
+    >>> model = MUSVMClassifier(profit, "log(amount) + duration + checking", mu=0.01).fit(X, y)
+    >>> model.predict(X.head(3)).tolist()
+    [0, 0, 1]
+    """
+
+    def __init__(
+        self,
+        utility: Utility | PayoffFunction | None = None,
+        formula: str | None = None,
+        *,
+        kernel: str | Callable[..., Any] = "linear",
+        penalty: str = "l2",
+        mu: Grid | str = None,
+        tau: Grid = None,
+        degree: Grid = None,
+        rho: Grid = 0.5,
+        include_cutoff: bool = True,
+        standardize: bool = True,
+        intercept: str | None = None,
+        anchor: str | None = None,
+        regions: Any = None,
+        cv: Any = 10,
+        cluster: Any = None,
+        time: str | None = None,
+        unit: str | None = None,
+        horizon: int = 1,
+        select: str | None = None,
+        weights: str | None = None,
+        positive: Any = None,
+        missing: str = "raise",
+        functions: Mapping[str, Any] | None = None,
+        solver: str = "auto",
+        seed: int = 0,
+        n_jobs: int = -1,
+    ) -> None:
+        self.utility = utility
+        self.formula = formula
+        self.kernel = kernel
+        self.penalty = penalty
+        self.mu = mu
+        self.tau = tau
+        self.degree = degree
+        self.rho = rho
+        self.include_cutoff = include_cutoff
+        self.standardize = standardize
+        self.intercept = intercept
+        self.anchor = anchor
+        self.regions = regions
+        self.cv = cv
+        self.cluster = cluster
+        self.time = time
+        self.unit = unit
+        self.horizon = horizon
+        self.select = select
+        self.weights = weights
+        self.positive = positive
+        self.missing = missing
+        self.functions = functions
+        self.solver = solver
+        self.seed = seed
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = self.missing == "model"
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the rule.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            The columns that the formula and the payoffs read.
+        y : array
+            The outcome, which has two classes.
+
+        Returns
+        -------
+        MUSVMClassifier
+            This classifier.
+
+        Examples
+        --------
+        >>> model = MUSVMClassifier(profit, "duration", mu=0.1)
+        >>> model.fit(loans, loans["repaid"]).fit_.nobs
+        1000
+        """
+        missing = check.one_of("missing", self.missing, ("raise", "drop", "model"))
+        frame, outcome = self._read(X, reset=True), checked_outcome(y)
+        check_consistent_length(frame, outcome)
+        classes = two_classes(outcome)
+        name, terms = self._sides(frame, getattr(y, "name", None))
+        arguments = self.get_params(deep=False) | {
+            "formula": f"{quote(name)} ~ {terms}",
+            "positive": positive_class(classes, self.positive),
+            "missing": "model" if missing == "model" else "drop",
+            "cv": check_cv(self.cv) if _lists_splits(self.cv) else self.cv,
+        }
+        data = frame.copy(deep=False)
+        data[name] = outcome
+        fit = musvm(data=data, progress=False, **arguments)
+        if missing == "raise":
+            require_complete(frame, fit._study.rows.complete, 'missing="model" or "drop"')
+        self.fit_, self.classes_ = fit, classes
+        self._sign = 1 if arguments["positive"] == classes[1] else -1
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Decide each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray
+            The class that the chosen action suits; with three or more actions, the action's name.
+
+        Examples
+        --------
+        >>> model = MUSVMClassifier(profit, "duration", mu=0.1).fit(loans, loans["repaid"])
+        >>> model.predict(loans.head(2)).tolist()
+        [1, 1]
+        """
+        study, sample = self._sample(X)
+        actions = study.model.predict(sample)
+        if not study.offers("cutoff"):
+            return study.target.reported(actions)
+        return self.classes_[(self._sign * actions > 0).astype(int)]
+
+    def decision_function(self, X: Any) -> Array:
+        """Score each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray
+            The rule's score, signed so that it favours the second of `classes_`. Where one of two
+            actions is best under both outcomes, it is the least number with that action's sign.
+
+        Examples
+        --------
+        >>> model = MUSVMClassifier(profit, "duration", mu=0.1).fit(loans, loans["repaid"])
+        >>> (model.decision_function(loans.head(2)) > 0).tolist()
+        [True, True]
+        """
+        study, sample = self._sample(X)
+        return self._sign * study.target.deciding(study.rule.score(sample), sample)
+
+    def _sides(self, frame: pd.DataFrame, name_of_y: Any) -> tuple[str, str]:
+        """What to call y, and the terms. A column of X with that name gives way to y."""
+        if not isinstance(self.formula, str | None):
+            raise InputError(f'formula must be text, such as "x + z"; got {self.formula!r:.60}.')
+        left, tilde, right = ("." if self.formula is None else self.formula).partition("~")
+        if tilde and left.strip():
+            return left.strip().strip("`"), right.strip()
+        name = name_of_y if isinstance(name_of_y, str) and name_of_y else "y"
+        while name in frame.columns:
+            name += "_"
+        return name, (right if tilde else left).strip()
+
+    def _read(self, X: Any, *, reset: bool) -> pd.DataFrame:
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        else:
+            finite = True if self.missing == "raise" else "allow-nan"
+            X = validate_data(self, X, reset=reset, ensure_all_finite=finite)
+        return named_frame(X, getattr(self, "feature_names_in_", None))
+
+    def _sample(self, X: Any) -> tuple[Study, Sample]:
+        check_is_fitted(self, "fit_")
+        frame, study = self._read(X, reset=False), self.fit_._study
+        rows, sample = study.read(frame, outcome=False)
+        require_complete(frame, rows.complete, 'missing="model"')
+        return study, sample
+
+
+def _lists_splits(cv: Any) -> bool:
+    return isinstance(cv, list) and len(cv) > 0 and isinstance(cv[0], tuple)

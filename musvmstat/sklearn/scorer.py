@@ -1,0 +1,92 @@
+"""Mean utility as a scikit-learn score."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.api.musvm import musvm
+from musvmstat.core import validation as check
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.ladder import by_outcome
+from musvmstat.core.sample import Sample
+from musvmstat.core.validation import Grid
+from musvmstat.expressions.faults import first_rows, listing
+from musvmstat.expressions.syntax import quote
+from musvmstat.inputs.frames import as_frame
+from musvmstat.training.study import Study
+from musvmstat.utility import PayoffFunction, Utility, as_utility, payoff_table
+
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, assert_all_finite
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+from musvmstat.sklearn.labels import named_frame, checked_outcome, two_classes, positive_class, positions, require_complete
+
+
+def utility_scorer(utility: Utility | PayoffFunction, *, positive: Any = None) -> "UtilityScorer":
+    """Make a scorer that judges any classifier by what its predictions earn.
+
+    Parameters
+    ----------
+    utility : Utility or callable
+        The payoffs, which read the columns of `X`.
+    positive : object, optional
+        The class that the payoffs call positive. None is the second of the classifier's `classes_`.
+
+    Returns
+    -------
+    callable
+        `scorer(estimator, X, y, sample_weight=None)` gives the mean utility of a row. Pass it as
+        `scoring=`. A prediction is a class, which stands for the action that suits it, or the name
+        of an action.
+
+    Examples
+    --------
+    >>> from musvmstat.sklearn import MUSVMClassifier
+    >>> from sklearn.model_selection import cross_val_score
+    >>> X, y = loans.drop(columns="repaid"), loans["repaid"]
+    >>> model = MUSVMClassifier(profit, "duration + checking", mu=0.01)
+    >>> bool(cross_val_score(model, X, y, scoring=utility_scorer(profit), cv=3).mean() > 0)
+    True
+    """
+    return UtilityScorer(as_utility(utility), positive)
+
+
+@dataclass(frozen=True)
+class UtilityScorer:
+    utility: Utility
+    positive: Any = None
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        predictions, outcome = np.asarray(estimator.predict(X)), checked_outcome(y)
+        check_consistent_length(predictions, outcome, sample_weight)
+        classes = two_classes(getattr(estimator, "classes_", outcome))
+        positive = positive_class(classes, self.positive)
+        classes = classes if positive == classes[1] else classes[::-1]
+        frame = named_frame(X, None)
+        payoffs = payoff_table(self.utility, frame)
+        require_complete(frame, np.isfinite(payoffs.sum(axis=1)), "")
+        happened = positions(outcome, classes, "The outcome")
+        chosen = self._chosen(predictions, classes)
+        earned = np.array(by_outcome(payoffs))[happened, np.arange(len(frame)), chosen]
+        return float(np.average(earned, weights=sample_weight))
+
+    def _chosen(self, predictions: Array, classes: Array) -> Array:
+        """The position of each prediction's action. Only two actions can go by their classes."""
+        actions = self.utility.actions or ()
+        by_class = len(actions) <= 2 and (not actions or pd.Index(predictions).isin(classes).all())
+        return positions(predictions, classes if by_class else actions, "The prediction")
+
+
