@@ -295,6 +295,7 @@ FUNCTIONS: dict[str, Any] = {
     **{f"np.{name}": function for name, function in (_UFUNCS | _SHARED).items()},
     **{name: _UFUNCS[name] for name in f"{_ELEMENTARY} tanh atan asinh arctan arcsinh".split()},
     **_SHARED,
+    **{f"np.nan{name}": _SHARED[name] for name in ("mean", "median", "min", "max")},
     **dict.fromkeys(["ifelse", "if_else", "where", "np.where"], choose),
     **dict.fromkeys(["as.numeric", "float"], number),
     **dict.fromkeys(["as.integer", "int"], _UFUNCS["trunc"]),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from musvmstat.expressions.functions import FUNCTIONS, Learnt
+from musvmstat.expressions.functions import FUNCTIONS, Learnt, Statistic
 from musvmstat.expressions.partial import CHOICES, FILLS, TESTS
 from musvmstat.expressions.syntax import Node
 
@@ -22,16 +22,20 @@ def columns_read(tree: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for names in map(columns_read, tree.args) for name in names))
 
 
-def columns_needed(tree: Node) -> frozenset[str]:
-    """The columns of a prepared frame without which a row has no value."""
+def columns_needed(tree: Node, is_fill: bool = False) -> frozenset[str]:
+    """The columns of a prepared frame without which a row has no value.
+
+    A statistic needs its columns, unless it stands in for a missing value (`is_fill`).
+    """
     if tree.kind in ("column", "shift"):
         return frozenset([tree.value])
-    needs = [columns_needed(arg) for arg in tree.args]
-    if not needs or tests_missing(tree):
-        return frozenset()
     name = function_name(tree)
-    if name == "np.nan_to_num":
+    if not tree.args or tests_missing(tree) or name == "np.nan_to_num":
         return frozenset()
+    if is_fill and isinstance(FUNCTIONS.get(name or ""), Statistic):
+        return frozenset()
+    is_fill |= name in FILLS or (name in CHOICES and any(map(tests_missing, tree.args[0].walk())))
+    needs = [columns_needed(arg, is_fill) for arg in tree.args]
     if name in FILLS or is_lenient_logic(tree):
         return frozenset.intersection(*needs)
     if name in CHOICES and _chooses_alike_in_every_fold(tree.args[0]):

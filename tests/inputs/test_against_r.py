@@ -7,17 +7,39 @@ import pandas as pd
 import patsy
 import pytest
 
+from musvmstat.core.errors import InputError
 from tests.inputs.tools import design
 
 FOLDER = Path(__file__).parent / "r"
 DATA = pd.read_csv(FOLDER / "data.csv")
-FROM_R = dict(line.split("\t") for line in (FOLDER / "model_matrices.tsv").read_text().splitlines())
+FROM_R, CUTS_FROM_R = (
+    dict(line.split("\t") for line in (FOLDER / name).read_text().splitlines())
+    for name in ("model_matrices.tsv", "cut_matrices.tsv")
+)
 
 
 @pytest.mark.parametrize("formula", FROM_R)
 def test_as_in_r(formula):
     expected = np.array(FROM_R[formula].split(), float).reshape(5, -1)
     np.testing.assert_allclose(design(formula, DATA[:30], DATA[28:]), expected, 1e-8, 1e-12)
+
+
+@pytest.mark.parametrize("formula", CUTS_FROM_R)
+def test_cut_as_in_r(formula):
+    expected = np.array(CUTS_FROM_R[formula].split(), float).reshape(30, -1)
+    np.testing.assert_allclose(design(formula, DATA[:30]), expected)
+
+
+def test_cut_keeps_its_training_breaks_and_takes_values_beyond_them():
+    X = design("y ~ cut(x, 3)", DATA[:30], {"x": [-40, -0.5, 50]})
+    assert X.to_numpy().tolist() == [[0, 0], [1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | g", "y ~ x + (1 | g)"])
+def test_a_bar_gets_advice_that_works(formula):
+    with pytest.raises(InputError, match=r"write \+ factor\(g\) in its place"):
+        design(formula, DATA)
+    assert design("y ~ x + factor(g)", DATA).shape == (33, 3)
 
 
 @pytest.mark.parametrize(

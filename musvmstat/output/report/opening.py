@@ -25,6 +25,7 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     ]
     yield Paragraph(joined(" ", sentences))
     yield from notes.degenerate(names)
+    yield from notes.dropped(names)
     yield from names.blocks(remark for remark in names.study.description.remarks if remark.warning)
     yield from notes.uncertified(names.study)
 

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from musvmstat.core.numerals import counted
+from musvmstat.core.numerals import counted, percent
 from musvmstat.output.content import Block, Note, Text, joined, markup
 from musvmstat.output.naming import Names, parameter_symbol
 from musvmstat.training.study import Study
+from musvmstat.views.dropped import dropped_rows
 
 _FEW_VALUES = 5
 _SAME_SCORE = 1e-6
+_MANY_DROPPED = 0.05
 
 
 def about(names: Names) -> Iterator[Block]:
     yield from degenerate(names)
+    yield from dropped(names)
     yield from edges(names.study)
     yield from names.blocks(names.study.description.remarks)
     yield from uncertified(names.study)
@@ -49,6 +52,27 @@ def _coding_hint(names: Names) -> Iterator[Text]:
             "which is with `positive=`.",
             event=names.event(1),
         )
+
+
+def dropped(names: Names) -> Iterator[Note]:
+    """Says so if many rows were left out for a missing covariate, or rows unlike the others."""
+    rows = dropped_rows(names.study)
+    if rows is None or not (rows.share > _MANY_DROPPED or rows.differ):
+        return
+    verbs = "lacks a covariate and was" if rows.count == 1 else "lack a covariate and were"
+    sentences: list[Text] = [
+        f"{counted(rows.count, 'row')} ({percent(rows.share)}) {verbs} left out; new rows that "
+        "lack one get no prediction."
+    ]
+    if rows.differ and names.study.schema.levels:
+        sentences.append(
+            f"Their outcomes differ: {names.event(1)} in {percent(rows.mean)} of them, and in "
+            f"{percent(rows.mean_of_used)} of the rows used."
+        )
+    elif rows.differ:
+        template = "Their outcomes differ: the mean is {theirs}, and {used} in the rows used."
+        sentences.append(markup(template, theirs=rows.mean, used=rows.mean_of_used))
+    yield Note(joined(" ", [*sentences, markup('To keep such rows, pass `missing="model"`.')]))
 
 
 def edges(study: Study) -> Iterator[Note]:

@@ -19,7 +19,11 @@ formulas <- c(
   "y ~ poly(x, 4)", "y ~ poly(x, 2, raw = TRUE)", "y ~ poly(x, 2) * g",
   "y ~ bs(x)", "y ~ bs(x, df = 6)", "y ~ bs(x, knots = c(0, 0.5), degree = 1)",
   "y ~ bs(x, df = 5, intercept = TRUE, Boundary.knots = c(-1, 1))",
-  "y ~ ns(x, df = 4)", "y ~ ns(x, knots = 0, Boundary.knots = c(-1, 1))"
+  "y ~ ns(x, df = 4)", "y ~ ns(x, knots = 0, Boundary.knots = c(-1, 1))",
+  "y ~ z + (x > 0)", "y ~ z * (x > 0 & g == 'a') + (x > 1 | k == 2)",
+  "y ~ splines::bs(x, 4) + splines::ns(z, 3)", "y ~ stats::poly(x, 2) + base::log(z, 2)",
+  "y ~ interaction(g, h)", "y ~ x:interaction(h, x > 0)", "y ~ I(k %in% 2:9) + is.na(x)",
+  "y ~ cut(z, seq(0, 6, 2), right = FALSE)"
 )
 lines <- sapply(formulas, function(formula) {
   training <- model.frame(as.formula(formula), data[1:30, ])
@@ -27,5 +31,15 @@ lines <- sapply(formulas, function(formula) {
   X <- model.matrix(terms, model.frame(terms, data[29:33, ], xlev = .getXlevels(terms, training)))
   paste0(formula, "\t", paste(signif(t(X[, colnames(X) != "(Intercept)"]), 10), collapse = " "))
 })
+# R would cut new rows at other breaks, so these are compared on the training rows.
+cuts <- c(
+  "y ~ cut(x, 3)", "y ~ cut(z, breaks = 4, labels = FALSE)", "y ~ cut(k, 2, right = FALSE) * x",
+  "y ~ cut(z, quantile(z, 0:4 / 4), include.lowest = TRUE)"
+)
+cut_lines <- sapply(cuts, function(formula) {
+  X <- model.matrix(as.formula(formula), data[1:30, ])
+  paste0(formula, "\t", paste(t(X[, -1]), collapse = " "))
+})
+writeLines(cut_lines, "cut_matrices.tsv")
 write.csv(data, "data.csv", row.names = FALSE, quote = FALSE)
 writeLines(lines, "model_matrices.tsv")

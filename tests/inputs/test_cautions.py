@@ -1,0 +1,101 @@
+"""Input that gives a result, but probably not the one that the user meant."""
+
+import numpy as np
+import pytest
+
+from musvmstat import Utility
+from musvmstat.core.errors import MusvmWarning
+from musvmstat.inputs import rescoring
+from tests.inputs.tools import encoded, fit, people
+
+DATA = people(200).assign(home=lambda d: np.where(d.h == "u", "owner", "renter"))
+DATA = DATA.assign(loss=np.where(DATA.y == 1, 0, DATA.z), paid=np.where(DATA.y == 1, "yes", "no"))
+
+
+def by_home(a, y, data):
+    return (a == y) * np.where(data["home"] == "owner", 2, 1)
+
+
+@pytest.mark.parametrize("spelling", ["Owner", True])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x", {"utility": Utility.from_cutoff("ifelse(home == 'owner', 0.3, 0.6)")}),
+        ("y ~ x", {"utility": by_home}),
+        ("y ~ x + I(home == 'owner')", {}),
+        ("y ~ x + (home %in% c('owner'))", {}),
+        ("y ~ x", {"weights": "1 + (home != 'owner')"}),
+        ("I(home == 'owner') ~ x", {}),
+    ],
+)
+def test_another_spelling_of_a_compared_text_warns(formula, options, spelling):
+    schema = encoded(formula, DATA, **options)[0].schema
+    new = DATA[:3].assign(home=["renter", spelling, "owner"])
+    with pytest.warns(MusvmWarning, match=f"'home' .* not seen: '?{spelling}'? in row 1"):
+        schema.read(new, outcome=True)
+
+
+def test_predict_warns_of_it_too_unless_the_test_tidies_the_text():
+    row = {"x": 0, "home": "Owner"}
+    with pytest.warns(MusvmWarning, match="'Owner' in row 0"):
+        fit("y ~ x + I(home == 'owner')", DATA).predict(row)
+    fit("y ~ x + I(home.str.lower() == 'owner')", DATA).predict(row)
+
+
+@pytest.mark.parametrize(
+    ("formula", "utility", "message"),
+    [
+        ("y ~ x", Utility(true_positive=1, false_positive="-loss"), "payoffs .* through 'loss'"),
+        ("y ~ x", Utility(true_positive=1, false_positive="-1 - loss * (k > 40)"), "'loss'"),
+        ("y ~ x + loss", None, "regressor 'loss'"),
+        ("y ~ x + paid", None, "regressor 'paid'"),
+    ],
+)
+def test_an_input_that_reveals_the_outcome_warns(formula, utility, message):
+    with pytest.warns(MusvmWarning, match=f"{message}.*must be known when deciding"):
+        encoded(formula, DATA, utility)
+
+
+def test_levels_that_differ_in_case_or_padding_warn():
+    data = DATA.assign(rate=np.resize(["fixed", "FIXED", "fixed ", "", "floating"], 200))
+    with pytest.warns(MusvmWarning, match=r"'fixed', 'FIXED', 'fixed '.*blank level \(''\)"):
+        encoded("y ~ x + rate", data)
+    encoded("y ~ x + rate.str.strip().str.lower()", data[data.rate != ""])
+
+
+def test_a_constant_rule_names_positive():
+    fitted = fit("y ~ z", DATA, Utility(true_positive=1, false_positive=-30))
+    assert "positive=" in str(fitted.summary())
+
+
+def test_payoffs_that_only_score_may_use_the_outcome():
+    encoder, rows = encoded("y ~ x", DATA)
+    realised = Utility(true_positive="y * z", false_positive="-loss")
+    table = rescoring.payoffs_on(encoder.schema, rows, DATA, realised)
+    np.testing.assert_array_equal(table[:, :2], np.column_stack([DATA.y * DATA.z, -DATA.loss]))
+
+
+def test_a_realised_amount_may_be_missing_where_it_is_not_earned():
+    data = DATA.assign(loss=DATA.loss.mask(DATA.y == 1))
+    encoder, rows = encoded("y ~ x", data)
+    table = rescoring.payoffs_on(encoder.schema, rows, data, Utility(false_positive="-loss"))
+    assert np.isfinite(table).all()
+    np.testing.assert_array_equal(table[data.y == 0, 1], -data.loss.dropna())
+
+
+def fit_in_a_wrapper(utility=None, **options):
+    return fit("y ~ x + bend(z)", DATA, utility, **options)
+
+
+def test_functions_reach_a_formula_and_a_payoff_from_the_callers_caller():
+    functions = {"bend": lambda z: np.sqrt(z), "rate": 0.1}
+    cutoff = Utility.from_cutoff("rate * bend(z)", functions=functions)
+    expected = fit("y ~ x + sqrt(z)", DATA, Utility.from_cutoff("0.1 * sqrt(z)")).params
+    for utility in (cutoff, Utility.from_cutoff("rate * bend(z)")):
+        np.testing.assert_allclose(fit_in_a_wrapper(utility, functions=functions).params, expected)
+
+
+def test_functions_come_before_the_calling_scope():
+    rate = 0.9  # noqa: F841
+    utility = Utility.from_cutoff("rate", functions={"rate": 0.25})
+    assert utility.table({"x": [0]})["c"].item() == 0.25
