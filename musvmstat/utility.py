@@ -11,6 +11,7 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.records import record
 from musvmstat.core.sample import count_actions, cutoff, losses
 from musvmstat.expressions import action_table
 from musvmstat.expressions.binding import Expression, capture
@@ -29,6 +30,7 @@ Payoff = float | str
 PayoffFunction = Callable[[int, int, pd.DataFrame], Any]
 
 
+@record("recipe.utility", "actions", payoffs="_payoffs")
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Utility:
     """The payoff U(a, y, x) of action a when the outcome is y and the covariates are x.

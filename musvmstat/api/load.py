@@ -5,6 +5,9 @@ from typing import Any
 
 from musvmstat.core.files import PathLike
 from musvmstat.results.fit import Fit
+from musvmstat.results.old_results import support_pickles
+
+support_pickles()
 
 
 def load_fit(path: PathLike, functions: Mapping[str, Callable[..., Any]] | None = None) -> Fit:

@@ -12,6 +12,7 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.kernels import Kernel
 from musvmstat.core.limits import check_design_size
+from musvmstat.core.records import record
 from musvmstat.core.scaling import Scaling
 
 
@@ -87,6 +88,7 @@ class Basis:
         raise NotImplementedError
 
 
+@record("rule.basis.monomials", "degree", "scaling")
 @dataclass(frozen=True, eq=False)
 class SeriesBasis(Basis):
     """Scaled monomials. Degree 1 is the linear rule."""
@@ -120,6 +122,7 @@ class SeriesBasis(Basis):
         return self.features(X) @ self.features(other).T
 
 
+@record("rule.basis.kernel", "kernel", "scaling", "centres")
 @dataclass(frozen=True, eq=False)
 class KernelBasis(Basis):
     """K(x, X_i) on scaled covariates."""

@@ -10,12 +10,14 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.partitions import Members, Partition
+from musvmstat.core.records import record
 from musvmstat.core.rules import Component, Link, Rule, Share
 from musvmstat.core.sample import Sample
 
 Scheme = Literal["smooth", "equal"] | tuple[float, ...] | UserFunction
 
 
+@record("rule.blend", "partition", "rules", "elsewhere", weighting="scheme")
 @dataclass(frozen=True, eq=False)
 class Blend(Rule):
     partition: Partition

@@ -12,6 +12,9 @@ class UserFunction:
     name: str
     function: Callable[..., Any]
 
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Plain pickle refuses lambdas and nested functions, which scripts are full of.
         import cloudpickle
@@ -20,6 +23,7 @@ class UserFunction:
 
 
 def _restore(name: str, pickled: bytes) -> UserFunction:
+    """Pickles refer to this function, so its name and module must stay."""
     import cloudpickle
 
     return UserFunction(name, cloudpickle.loads(pickled))

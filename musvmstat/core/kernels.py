@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.records import record
 
 _DIAGONAL_BLOCK = 128
 _FEW_FEATURES = 4
@@ -15,6 +16,7 @@ _LARGEST_CANCELLED = 64.0
 _SMALLEST_EXPONENT = -500.0
 
 
+@record("rule.kernel.gaussian", "tau")
 @dataclass(frozen=True)
 class Gaussian:
     """K(x, x') = exp(-tau |x - x'|^2)."""
@@ -46,6 +48,7 @@ class Gaussian:
         return np.ones(len(A))
 
 
+@record("rule.kernel.own", function="source")
 @dataclass(frozen=True)
 class UserKernel:
     """A function k(A, B) of the user's."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.records import record
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 
@@ -28,6 +29,7 @@ class Members(NamedTuple):
     closeness: Array  # exactly 1 in the cell, and falling to 0 across the band
 
 
+@record("rule.partition.levels", "count")
 @dataclass(frozen=True, eq=False)
 class Levels:
     """A region for each level of a column. A level past `count` is in none of them."""
@@ -40,6 +42,7 @@ class Levels:
         return _by_region(rows, sample.cells[rows], np.ones(len(rows)), self.count)
 
 
+@record("rule.partition.tree", "scaling", "column", "cut", "band")
 @dataclass(frozen=True, eq=False)
 class Tree:
     """Boxes, from cutting one covariate at a time. Nodes are in preorder; a leaf's column is -1."""
@@ -105,6 +108,7 @@ def _fade(distance: Array, band: Array | float) -> Array:
     return np.minimum(1 - distance / band, _ALMOST_ONE)
 
 
+@record("rule.partition.voronoi", "scaling", "centres", "band")
 @dataclass(frozen=True, eq=False)
 class Voronoi:
     """Cells of the points nearest to each centre, on standardized covariates.

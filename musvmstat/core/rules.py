@@ -10,6 +10,7 @@ from scipy import special
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.bases import Basis, SeriesBasis
+from musvmstat.core.records import record
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 
@@ -24,6 +25,16 @@ _CDFS = {"logit": special.expit, "probit": special.ndtr}
 _INVERSE_CDFS = {"logit": special.logit, "probit": special.ndtri}
 
 
+@record(
+    "rule.certificate",
+    "objective",
+    "gap",
+    "converged",
+    "norm",
+    "multipliers",
+    "unit",
+    method="finish",
+)
 @dataclass(frozen=True, eq=False)
 class Certificate:
     """How well a rule solves its training problem."""
@@ -148,6 +159,15 @@ def _summed(parts: Sequence[Coefficients], weights: Sequence[float]) -> Coeffici
     return total
 
 
+@record(
+    "rule.expansion",
+    "basis",
+    "certificate",
+    "cutoff_scaling",
+    coefficients="coef",
+    intercept="kappa_0",
+    cutoff_coefficient="kappa_c",
+)
 @dataclass(frozen=True, eq=False)
 class Expansion(Rule):
     """f(x) = kappa_0 + g(x) + kappa_c z(x), where z is -c(x), scaled: Sun's (17) and its kin."""
@@ -224,6 +244,7 @@ class _AroundOne(Rule):
         return self._inner.cells(sample)
 
 
+@record("rule.threshold", "index", "link")
 @dataclass(frozen=True, eq=False)
 class Threshold(_AroundOne):
     """A probability model cut at c(x). The score is its index minus the index that gives c(x)."""
@@ -258,6 +279,7 @@ class Threshold(_AroundOne):
         return indexes - cutoff_index(sample, rules[0].link)
 
 
+@record("rule.corrected", "anchor", "correction")
 @dataclass(frozen=True, eq=False)
 class Corrected(_AroundOne):
     """An anchor's score o(x), plus a rule that was fitted with it as an offset."""
@@ -299,6 +321,7 @@ class Corrected(_AroundOne):
         return rules[0].anchor.score(sample) + corrections
 
 
+@record("rule.average", "rules", "weights")
 @dataclass(frozen=True, eq=False)
 class Averaged(Rule):
     """The weighted sum of the scores of several rules, each of them for all rows."""

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.records import record
 
 # A spread this small beside the mean is rounding error.
 _CONSTANT = 1e-13
 
 
+@record("rule.scaling", "center", "scale")
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """(X - center) / scale. A constant column has an infinite scale, so it becomes zero."""

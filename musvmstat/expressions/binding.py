@@ -16,6 +16,7 @@ from typing import Any
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.limits import MAX_CONSTANT_VALUES
+from musvmstat.core.records import record
 from musvmstat.expressions.functions import FUNCTIONS, METHODS, NOT_OFFERED, OPERATORS, canonical
 from musvmstat.expressions.needs import columns_needed, columns_read, has_missing_constant
 from musvmstat.expressions.partial import MISSING_VALUE_FUNCTIONS
@@ -48,6 +49,7 @@ _CONSTANTS = {
 _LIBRARIES = {"numpy", "scipy", "pandas", "polars", "patsy", "sklearn", "statsmodels", "musvmstat"}
 
 
+@record("encoder.expression", "text", names="captured")
 @dataclass(frozen=True)
 class Expression:
     text: str

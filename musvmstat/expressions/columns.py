@@ -14,6 +14,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
+from musvmstat.core.records import record
 from musvmstat.expressions.dates import year_starts
 from musvmstat.expressions.faults import (
     WRONG_TYPE,
@@ -30,6 +31,7 @@ _LEADING_ZERO = re.compile(r"0\d+")
 _LOOKS_NUMERIC = re.compile(r"\s*[-+(]?[$€£]?\s*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?\s*[%€)]?\s*")
 
 
+@record("encoder.column", "levels", "ordered", type="kind")
 @dataclass(frozen=True)
 class ColumnType:
     """What a column was when a fit was made, and so how new data is read."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.records import record
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.evaluate import Evaluator, check_row_by_row
 from musvmstat.expressions.faults import PAYOFFS_REVERSED, RowsError, first_rows
@@ -15,6 +16,7 @@ from musvmstat.expressions.payoff_function import CELLS, call_utility, columns_u
 from musvmstat.expressions.scope import Scope
 
 
+@record("recipe.payoffs", "form", "function", expressions="parts", columns="function_reads")
 @dataclass(frozen=True)
 class Payoffs:
     """A utility's arguments, and the way from them to the table U(a, y, x)."""

@@ -14,8 +14,10 @@ import pandas as pd
 from musvmstat.core.errors import InputError, user_frame
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.limits import MAX_CONSTANT_VALUES
+from musvmstat.core.records import record
 
 
+@record("encoder.lookup", "keys", "values")
 @dataclass(frozen=True)
 class Lookup:
     """A dict whose keys need not be text, in a form that a fit can hold."""
@@ -24,6 +26,7 @@ class Lookup:
     values: tuple[Any, ...]
 
 
+@record("encoder.names", "columns", "constants", "functions")
 @dataclass(frozen=True)
 class Captured:
     """What the names of an expression stood for when it was written."""

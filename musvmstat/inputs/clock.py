@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.records import record
 from musvmstat.expressions.dates import are_years, decimal_years, year_starts
 from musvmstat.expressions.faults import WRONG_TYPE, RowsError, first_rows, listing, plain_level
 from musvmstat.inputs.times import number_spelling, read_times, spelt_dates
@@ -20,6 +21,7 @@ _LONG_WEEKEND = 5.0  # days
 _LONGEST_HOLIDAY = 14.0
 
 
+@record("encoder.clock", "scale", "step", "origin", "longest", "periods", "spelling", "per_year")
 @dataclass(frozen=True)
 class Clock:
     """Places times so that a unit's previous period is always one tick earlier."""

@@ -16,6 +16,7 @@ from patsy.redundancy import pick_contrasts_for_term
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_FACTORS_IN_TERM, MAX_MAGNITUDE, check_design_size
+from musvmstat.core.records import record
 from musvmstat.core.sample import Sample
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.faults import NOT_FINITE, RowsError, first_rows
@@ -40,6 +41,16 @@ from musvmstat.inputs.variables import Variable, known_values
 Block = tuple[tuple[int, bool], ...]
 
 
+@record(
+    "encoder",
+    "variables",
+    "blocks",
+    "widths",
+    "indicators",
+    inputs="schema",
+    features="names",
+    statistics="state",
+)
 @dataclass(frozen=True, eq=False)
 class Encoder:
     schema: Schema

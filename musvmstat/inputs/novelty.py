@@ -9,6 +9,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import warn
+from musvmstat.core.records import record
 from musvmstat.expressions.binding import Expression
 from musvmstat.expressions.columns import is_categorical
 from musvmstat.expressions.faults import OUT_OF_RANGE, UNSEEN_LEVEL, listing, named_rows
@@ -28,6 +29,7 @@ class Novelty:
     consequence: str
 
 
+@record("encoder.range", "column", "low", "high")
 @dataclass(frozen=True)
 class Range:
     """The least and the greatest training value of a column of numbers."""

@@ -6,8 +6,24 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.records import record
 
 
+@record(
+    "data.rows",
+    "frame",
+    "complete",
+    "missing",
+    "dropped",
+    "weights",
+    "payoffs",
+    "clusters",
+    "second_clusters",
+    "periods",
+    labels="index",
+    outcomes="y",
+    regions="cells",
+)
 @dataclass(frozen=True, eq=False)
 class Rows:
     frame: pd.DataFrame  # the columns used, and lags, on the complete rows' labels

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core.errors import InputError, warn
+from musvmstat.core.records import record
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.columns import ColumnType
 from musvmstat.expressions.evaluate import Evaluator
@@ -36,6 +37,30 @@ from musvmstat.inputs.variables import Variable
 from musvmstat.utility import Utility, payoffs_of
 
 
+@record(
+    "encoder.inputs",
+    "formula",
+    "variables",
+    "terms",
+    "utility",
+    "cluster",
+    "second_cluster",
+    "time",
+    "unit",
+    "by",
+    "missing",
+    "clock",
+    "ranges",
+    outcome="response",
+    intercept="has_intercept",
+    weights="weighting",
+    lags_within_cluster="is_panel",
+    outcome_levels="levels",
+    region_levels="by_levels",
+    columns="types",
+    statistics="state",
+    fill_statistics="lenient_state",
+)
 @dataclass(frozen=True, eq=False)
 class Schema:
     formula: str

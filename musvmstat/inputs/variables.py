@@ -8,6 +8,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
+from musvmstat.core.records import record
 from musvmstat.expressions.binding import CONTRASTS, Expression
 from musvmstat.expressions.columns import ColumnType, numeric_share, odd_texts
 from musvmstat.expressions.evaluate import Evaluator
@@ -26,6 +27,7 @@ from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 _FEW_LEVELS = 15
 
 
+@record("encoder.variable", "expression", "levels", "contrast", "fill")
 @dataclass(frozen=True)
 class Variable:
     expression: Expression

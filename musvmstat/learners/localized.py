@@ -44,9 +44,6 @@ _PROCESS_WORK = 200_000
 _DRAWING_STREAM = 6
 
 
-LearntByRegion = Learnt  # the name in pickles of release 1.0.0
-
-
 @dataclass(frozen=True)
 class Localized:
     inner: Tuned

@@ -9,11 +9,13 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.description import Description
 from musvmstat.core.parallel import Execution
+from musvmstat.core.records import record
 from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
 from musvmstat.estimators.estimator import Estimator, Setting
 
 
+@record("tuning.held_out", "roles", "payoffs")
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """What a rule earned on rows that it was not fitted to."""
@@ -22,6 +24,20 @@ class HeldOut:
     payoffs: Array  # one a row; NaN for a row that no split held out
 
 
+@record(
+    "tuning.search",
+    "candidates",
+    "mean",
+    "se",
+    "accuracy",
+    "deviance",
+    "best",
+    "one_se",
+    "chosen",
+    "select",
+    "held_out",
+    "uncertified",
+)
 @dataclass(frozen=True, eq=False)
 class Tuning:
     """A cross-validated search. Arrays have one entry a candidate."""
@@ -47,6 +63,7 @@ class Tuning:
         return sorted({candidate[name] for candidate in self.candidates})
 
 
+@record("tuning.penalties", "candidates", "utility", "penalty", "draws")
 @dataclass(frozen=True, eq=False)
 class Penalties:
     """A choice by in-sample utility minus a penalty. Arrays have one entry a candidate."""
@@ -63,6 +80,7 @@ class Penalties:
         return int((net >= net.max() - 1e-12 * abs(net).max()).argmax())
 
 
+@record("tuning.region", "positions", "in_cell", "setting", "fallback", search="tuning")
 @dataclass(frozen=True, eq=False)
 class Region:
     """The record of one region's fit. Its rule is in the blend."""
@@ -74,6 +92,7 @@ class Region:
     fallback: str  # why it was not tuned as asked; "" if it was
 
 
+@record("tuning", "rule", "setting", "penalties", "regions", "set_aside", search="tuning")
 @dataclass(frozen=True, eq=False)
 class Learnt:
     """A rule, and the record of how it was chosen."""

@@ -12,8 +12,10 @@ from musvmstat.core.blend import Scheme
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.limits import MAX_OVERLAP, MAX_REGIONS
+from musvmstat.core.records import record
 
 
+@record("recipe.regions", "method", "by", "overlap", "blend", "share", count="n")
 @dataclass(frozen=True, init=False, repr=False)
 class Regions:
     """The regions of a localized fit: each gets its own rule, and their scores are blended.

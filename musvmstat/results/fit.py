@@ -12,6 +12,7 @@ from musvmstat.results.output_members import OutputMembers
 from musvmstat.results.production_members import ProductionMembers
 from musvmstat.results.rule_members import RuleMembers
 from musvmstat.results.solution_members import SolutionMembers
+from musvmstat.storage.pickles import migrated_study
 from musvmstat.training.studies import Source, updated_study
 from musvmstat.training.study import Study
 from musvmstat.views.logit_tables import warn_of_terms
@@ -41,6 +42,11 @@ class Fit(
 
     _study: Study
     _source: Source | None = None
+
+    def __post_init__(self) -> None:
+        # A pickle of release 1.0.0 passes a function in the place of the source.
+        if callable(self._source):
+            vars(self).update(_study=migrated_study(self._study), _source=None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self._study,)

@@ -1,1 +1,1 @@
-"""Saving a fit and loading it again, without pickle."""
+"""Saving a fit and loading it again, from a file or from a pickle."""

@@ -3,22 +3,25 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike, write_atomically
-from musvmstat.storage.classes import CLASSES
+from musvmstat.core.records import from_record
+from musvmstat.storage import format1
 from musvmstat.storage.codec import Functions, Reader, Writer
 from musvmstat.storage.container import Container, pack
+from musvmstat.storage.sections import from_sections, to_sections
 from musvmstat.training.study import Study
 
 
 def save(study: Study, path: PathLike) -> Path:
     with _explained("Cannot save the fit", "it would not load again"):
-        writer = Writer(CLASSES)
-        tree = writer.encode(study)
+        writer = Writer()
+        tree = {name: writer.encode_fields(part, name) for name, part in to_sections(study).items()}
         # What could not be loaded is refused now, while the user still has the fit.
-        Reader(CLASSES, writer.arrays.__getitem__, writer.functions).decode(tree)
-        content = pack({"functions": sorted(writer.functions), "study": tree}, writer.arrays)
+        _read(tree, Reader(from_record, writer.arrays.__getitem__, writer.functions))
+        content = pack({"functions": sorted(writer.functions), **tree}, writer.arrays)
     return write_atomically(path, content)
 
 
@@ -28,11 +31,16 @@ def load(path: PathLike, functions: Functions | None = None) -> Study:
         Path(path).expanduser().open("rb") as file,
     ):
         container = Container(file)
-        given = _functions(container.manifest["functions"], functions)
-        study = Reader(CLASSES, container.array, given).decode(container.manifest["study"])
-        if not isinstance(study, Study):
-            raise TypeError("no study at its root")
-    return study
+        tree = dict(container.manifest)
+        given = _functions(tree.pop("functions"), functions)
+        if container.version == 1:
+            old = Reader(format1.migrate, container.array, given).decode(tree["study"])
+            return from_sections(format1.sections_of(old))
+        return _read(tree, Reader(from_record, container.array, given))
+
+
+def _read(tree: dict[str, Any], reader: Reader) -> Study:
+    return from_sections({name: reader.decode_fields(part) for name, part in tree.items()})
 
 
 def _functions(needed: list[str], given: Functions | None) -> Functions:

@@ -1,4 +1,4 @@
-"""A tree of frozen dataclasses as JSON and arrays, and back.
+"""Records and the values in them as JSON and arrays, and back.
 
 None, booleans, integers, finite floats and strings are themselves, and a tuple is a JSON array.
 Anything else is an object with one key, its tag. Only the tables of tags decide what is built.
@@ -7,37 +7,32 @@ Anything else is an object with one key, its tag. Only the tables of tags decide
 import io
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, Field, fields
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+from cloudpickle import dumps
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.records import KIND_OF, to_record, unknown_part
 from musvmstat.storage.container import checksum
 from musvmstat.storage.values import KINDS
 
 Functions = Mapping[str, Callable[..., Any]]
+Build = Callable[[str, dict[str, Any]], Any]  # an object, from its tag and its decoded fields
 
 
-def saved_fields(cls: type) -> list[str]:
-    return [field.name for field in fields(cls) if field.metadata.get("saved", True)]
-
-
-def _default(field: Field[Any]) -> Any:
-    if field.default_factory is not MISSING:
-        return field.default_factory()
-    if field.default is MISSING:
-        raise KeyError(field.name)
-    return field.default
+@runtime_checkable
+class HoldsExpressions(Protocol):
+    def check_safe(self) -> None:
+        """Refuse anything outside the known syntax and functions."""
 
 
 class Writer:
     """Encodes a tree, and collects the arrays and functions that it refers to."""
 
-    def __init__(self, classes: Mapping[str, type]) -> None:
-        self._tags = {cls: tag for tag, cls in classes.items()}
+    def __init__(self) -> None:
         self.arrays: dict[str, bytes] = {}
         self.functions: dict[str, Callable[..., Any]] = {}
 
@@ -53,13 +48,10 @@ class Writer:
             return {"array": self._array(value)}
         if isinstance(value, UserFunction):
             return {"function": self._function(value)}
-        if cls in self._tags:
-            names = saved_fields(cls)
-            return {
-                self._tags[cls]: {
-                    name: self.encode(getattr(value, name), f"{place}.{name}") for name in names
-                }
-            }
+        if cls in KIND_OF:
+            return {KIND_OF[cls]: self.encode_fields(to_record(value), place)}
+        if cls is dict and all(type(key) is str for key in value):
+            return {"map": self.encode_fields(value, place)}
         for tag, kind in KINDS.items():
             if isinstance(value, kind.type):
                 return {tag: self.encode(kind.parts(value), place)}
@@ -67,6 +59,9 @@ class Writer:
             f"{place} holds a {cls.__name__}, which a saved fit cannot. Fit again with numbers, "
             "text or dates in its place."
         )
+
+    def encode_fields(self, content: Mapping[str, Any], place: str) -> dict[str, Any]:
+        return {name: self.encode(value, f"{place}.{name}") for name, value in content.items()}
 
     def _array(self, array: Array) -> str:
         stream = io.BytesIO()
@@ -77,7 +72,9 @@ class Writer:
         return key
 
     def _function(self, user: UserFunction) -> str:
-        if self.functions.setdefault(user.name, user.function) != user.function:
+        first = self.functions.setdefault(user.name, user.function)
+        # A pickle or a worker may have made two copies of one function.
+        if first != user.function and dumps(first) != dumps(user.function):
             raise InputError(
                 f"it uses two different functions named {user.name!r}, and load_fit asks for "
                 "functions by name. Rename one and fit again."
@@ -88,10 +85,8 @@ class Writer:
 class Reader:
     """Decodes a tree. Each part that holds code checks it before anything is built on that part."""
 
-    def __init__(
-        self, classes: Mapping[str, type], arrays: Callable[[str], bytes], functions: Functions
-    ) -> None:
-        self._classes, self._content, self._functions = classes, arrays, functions
+    def __init__(self, build: Build, arrays: Callable[[str], bytes], functions: Functions) -> None:
+        self._build, self._content, self._functions = build, arrays, functions
         self._arrays: dict[str, Array] = {}
 
     def decode(self, node: Any) -> Any:
@@ -106,7 +101,17 @@ class Reader:
             return UserFunction(content, self._functions[content])
         if tag in KINDS:
             return KINDS[tag].build(*self.decode(content))
-        return self._instance(tag, content)
+        if tag == "map":
+            return self.decode_fields(content)
+        if not isinstance(content, dict):
+            raise unknown_part(tag)
+        instance = self._build(tag, self.decode_fields(content))
+        if isinstance(instance, HoldsExpressions):
+            instance.check_safe()
+        return instance
+
+    def decode_fields(self, content: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(node) for name, node in content.items()}
 
     def _array(self, key: str) -> Array:
         if key not in self._arrays:
@@ -114,18 +119,3 @@ class Reader:
                 io.BytesIO(self._content(key)), allow_pickle=False
             )
         return self._arrays[key]
-
-    def _instance(self, tag: str, content: dict[str, Any]) -> Any:
-        cls = self._classes.get(tag)
-        if cls is None or not set(content) <= set(saved_fields(cls)):
-            raise InputError(
-                f"it has a part, {tag!r}, that this version does not know. Upgrade musvmstat."
-            )
-        # As pickle does it: a public class may have a constructor that takes other arguments.
-        instance: Any = object.__new__(cls)
-        for field in fields(cls):
-            value = self.decode(content[field.name]) if field.name in content else _default(field)
-            object.__setattr__(instance, field.name, value)
-        if hasattr(instance, "check_safe"):
-            instance.check_safe()
-        return instance

@@ -4,15 +4,13 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import IO, Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.version import __version__
 
-FORMAT_VERSION = 1
-# For each earlier format, the function that turns its manifest into the next format's.
-MIGRATIONS: dict[int, Callable[[Any], Any]] = {}
+FORMAT_VERSION = 2
 MAX_SAVED_BYTES = 4_000_000_000
 MAX_MANIFEST_BYTES = 250_000_000
 
@@ -62,15 +60,14 @@ class Container:
             raise InputError(_FOREIGN) from error
         if not known or version < 1:
             raise InputError(_FOREIGN)
-        self.written_by = str(header.get("written_by"))[:20]
+        self.version = version
+        written_by = str(header.get("written_by"))[:20]
         if version > FORMAT_VERSION:
             raise InputError(
-                f"it has format {version}, from musvmstat {self.written_by}; this is "
-                f"{__version__}, which reads format {FORMAT_VERSION}. Upgrade musvmstat."
+                f"it has format {version}, from musvmstat {written_by}; this is "
+                f"{__version__}, which reads up to format {FORMAT_VERSION}. Upgrade musvmstat."
             )
         self.manifest = json.loads(self._verified(_MANIFEST, header.get("sha256")))
-        for earlier in range(version, FORMAT_VERSION):
-            self.manifest = MIGRATIONS[earlier](self.manifest)
 
     def array(self, key: str) -> bytes:
         return self._verified(_array_name(key), key)

@@ -133,12 +133,15 @@ class Options:
         kinds = {kind.function: kind for kind in _descendants(Options) if "function" in vars(kind)}
         if call.function not in kinds:
             raise InputError(f"This version has no estimator {call.function!r}. Upgrade musvmstat.")
-        arguments: dict[str, Any] = {
-            name: value.function if isinstance(value, UserFunction) else value
-            for name, value in call.arguments.items()
-            if name != "functions"  # the schema has captured those that the fit uses
-        }
-        return kinds[call.function](**arguments)
+        kind = kinds[call.function]
+        known = {field.name for field in fields(kind)}
+        # A later release's argument does no harm where it was left at its default.
+        if unknown := set(call.explicit) - known:
+            raise InputError(
+                f"This version's {call.function} has no argument {min(unknown)}. Upgrade musvmstat."
+            )
+        known.remove("functions")  # the schema has captured those that the fit uses
+        return kind(**{name: call.arguments[name] for name in known & call.arguments.keys()})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -154,6 +157,8 @@ class DecisionOptions(Options):
 
 def as_user_function(role: str, function: Callable[..., Any]) -> UserFunction:
     """A function under its own name, or under its role's if it has none."""
+    if isinstance(function, UserFunction):
+        return function
     name = getattr(function, "__name__", "")
     return UserFunction(name if name.isidentifier() else role, function)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from musvmstat.core import validation as check
+from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.scope import Scope
 from musvmstat.inputs.formula import update_formula
@@ -64,9 +65,14 @@ def updated_study(
     return new_study(options, data, Scope.of_caller().over(study.schema))
 
 
-def _fit(options: Options, schema: Schema, rows: Rows, same_folds: Spec | None) -> Study:
+def specify(options: Options, schema: Schema, folds: Array | None, names: tuple[Any, ...]) -> Spec:
+    """What to aim at and how to learn it. A saved fit gets its target and learner from here."""
     seed, splitter = check.whole_number("seed", options.seed, 0), options.splitter
-    horizon, execution = splitter.horizon, options.execution
+    return Spec(schema, *options.design(schema, splitter), seed, splitter.horizon, folds, names)
+
+
+def _fit(options: Options, schema: Schema, rows: Rows, same_folds: Spec | None) -> Study:
+    horizon, execution = options.splitter.horizon, options.execution
     if horizon > 1 and rows.periods is None:
         raise InputError("horizon counts periods, so it needs time=, the column that orders rows.")
     schema.check_horizon(horizon)
@@ -77,7 +83,7 @@ def _fit(options: Options, schema: Schema, rows: Rows, same_folds: Spec | None) 
     else:
         options.require_given(["cv"])
         folds, names = own_folds(options.cv, rows, horizon)
-    spec = Spec(schema, *options.design(schema, splitter), seed, horizon, folds, names)
+    spec = specify(options, schema, folds, names)
     if len(schema.actions) > len(spec.target.actions):
         raise InputError(
             f"{options.function} chooses between two actions, but the utility has "

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.description import Description, Feature
 from musvmstat.core.errors import InputError, NotApplicableError
 from musvmstat.core.parallel import Execution, one_blas_thread
+from musvmstat.core.records import record
 from musvmstat.core.rules import Rule
 from musvmstat.core.sample import Sample
 from musvmstat.core.target import Target
@@ -26,6 +27,7 @@ from musvmstat.training.model import Model, Spec
 Result = TypeVar("Result")
 
 
+@record("recipe", "function", "arguments", "explicit", "versions")
 @dataclass(frozen=True, eq=False)
 class Call:
     """A public function's name and its arguments but the data, in forms that can be saved."""
@@ -36,6 +38,7 @@ class Call:
     versions: dict[str, str]  # of the packages that made the fit
 
 
+@record("recipe.omitted", "description")
 @dataclass(frozen=True)
 class Unsaved:
     """Stands in a `Call` for an argument that belongs to one data set, such as an array."""
@@ -52,10 +55,6 @@ class Study:
     model: Model
     rows: Rows
     call: Call
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Without the cached properties, which can be many times larger.
-        return Study, tuple(getattr(self, field.name) for field in fields(self))
 
     @property
     def schema(self) -> Schema:

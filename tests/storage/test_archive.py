@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 import pickle
@@ -17,9 +16,7 @@ from pandas.testing import assert_frame_equal
 
 from musvmstat import Utility, load_fit, logit
 from musvmstat.core.errors import InputError
-from musvmstat.core.functions import UserFunction
 from musvmstat.storage import container
-from musvmstat.storage.classes import CLASSES
 from tests.storage.make_fixtures import FIXTURES, FUNCTIONS, answers, cases, fits
 
 KINDS = list(fits())
@@ -87,24 +84,7 @@ def test_a_loaded_fit_reports_refits_and_pickles(tmp_path):
     assert_frame_equal(answers(again, NEWDATA), answers(fit.update(mu=0.05), NEWDATA))
 
 
-def classes_in(value):
-    if dataclasses.is_dataclass(value) and not isinstance(value, UserFunction):
-        yield type(value)
-        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, list | tuple):
-        assert type(value) in (list, tuple), "a named tuple would be loaded as a plain one"
-        for item in value:
-            yield from classes_in(item)
-
-
-def test_the_list_of_classes_is_what_fits_hold():
-    held = {cls for kind in KINDS for cls in classes_in(fitted(kind)._study)}
-    assert held == set(CLASSES.values())
-
-
-@pytest.mark.parametrize("version", range(1, container.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_files_of_every_format_still_predict(version):
     folder = FIXTURES / f"format{version}"
     newdata = pd.read_csv(folder / "newdata.csv", parse_dates=["date"])
@@ -199,16 +179,27 @@ def test_a_newer_file_asks_for_an_upgrade(saved):
         load_fit(saved)
 
 
-def test_an_older_file_is_migrated(saved, monkeypatch):
-    rewrite(saved, "manifest", lambda text: text.replace(b'"kappa_0"', b'"bias"'), resign=True)
-    with pytest.raises(InputError, match="'Expansion', that this version does not know"):
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"rule.expansion"', '"rule.forest"'),
+        ('"cutoff_coefficient"', '"bias"'),
+        ('"data":{', '"audit":{},"data":{'),
+        ('"fold_names"', '"strata":null,"fold_names"'),
+        ('"range_index"', '"sparse_index"'),
+        ('"function":"musvm"', '"function":"forest"'),
+        ('"explicit":["formula"', '"explicit":["depth","formula"'),
+    ],
+)
+def test_a_part_from_a_later_release_asks_for_an_upgrade(saved, old, new):
+    rewrite(saved, "manifest", lambda text: text.replace(old.encode(), new.encode()), resign=True)
+    with pytest.raises(InputError, match="Upgrade musvmstat"):
         load_fit(saved)
-    monkeypatch.setitem(
-        container.MIGRATIONS,
-        container.FORMAT_VERSION,
-        lambda manifest: json.loads(json.dumps(manifest).replace('"bias"', '"kappa_0"')),
-    )
-    monkeypatch.setattr(container, "FORMAT_VERSION", container.FORMAT_VERSION + 1)
+
+
+def test_a_later_argument_at_its_default_does_no_harm(saved):
+    added = b'"depth":3,"seed":'
+    rewrite(saved, "manifest", lambda text: text.replace(b'"seed":', added), resign=True)
     assert_frame_equal(answers(load_fit(saved), NEWDATA), answers(fitted("linear"), NEWDATA))
 
 

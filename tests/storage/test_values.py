@@ -1,7 +1,7 @@
 import datetime
 import json
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -15,19 +15,20 @@ from pandas.testing import assert_frame_equal
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.records import from_record, record
 from musvmstat.storage.codec import Reader, Writer
 
 
+@record("toy.box", "content")
 @dataclass(frozen=True)
 class Box:
     content: Any
-    scratch: tuple = field(default=(), metadata={"saved": False})
 
 
 def round_trip(value):
-    writer = Writer({"box": Box})
+    writer = Writer()
     text = json.dumps(writer.encode(value), allow_nan=False)
-    reader = Reader({"box": Box}, writer.arrays.__getitem__, writer.functions)
+    reader = Reader(from_record, writer.arrays.__getitem__, writer.functions)
     return reader.decode(json.loads(text))
 
 
@@ -37,7 +38,7 @@ def round_trip(value):
         lambda inner: (
             st.lists(inner)
             | st.tuples(inner, inner)
-            | st.dictionaries(st.text(), inner)
+            | st.dictionaries(st.text() | st.integers(), inner)
             | st.builds(Box, inner)
         ),
         max_leaves=10,
@@ -93,10 +94,6 @@ def test_any_labels_serve_as_index_and_as_column(kind, rows):
 def test_a_dtype_without_a_name_keeps_its_values():
     labels = pd.Index([Decimal("1.50")], dtype=pd.ArrowDtype(pa.decimal128(5, 2)))
     assert round_trip(labels).tolist() == [Decimal("1.50")]
-
-
-def test_unsaved_fields_take_their_default():
-    assert round_trip(Box(1, scratch=(object(),))) == Box(1)
 
 
 def test_an_unknown_type_is_refused_with_its_place():

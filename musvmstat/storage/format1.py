@@ -1,0 +1,103 @@
+"""The migration from format 1, which stored the objects of release 1.0.0 under their own names.
+
+The names on the left of these tables are history, and never follow a rename in the code.
+"""
+
+from typing import Any, NamedTuple
+
+from musvmstat.core.records import from_record, unknown_part
+from musvmstat.storage.sections import Sections
+
+
+class OldClass(NamedTuple):
+    """Where a class of 1.0.0 stood, and the record that it becomes."""
+
+    module: str
+    kind: str = ""  # none where it stays a dict, which `sections_of` takes apart or leaves out
+    renamed: str = ""  # as old:new, for the fields whose names differ
+
+
+CLASSES = {
+    "Study": OldClass("training.study"),
+    "Call": OldClass("training.study"),
+    "Spec": OldClass("training.model"),
+    "Model": OldClass("training.model"),
+    "Encoder": OldClass("inputs.encoder", "", "schema:inputs names:features state:statistics"),
+    "Learnt": OldClass("learners.protocol", "", "tuning:search"),
+    "LearntByRegion": OldClass("learners.localized", "", "tuning:search"),
+    # Targets, estimators and learners, which the recipe makes anew
+    "Decision": OldClass("core.targets"),
+    "Quantile": OldClass("core.targets"),
+    "Machine": OldClass("estimators.machine"),
+    "Likelihood": OldClass("estimators.likelihood"),
+    "MaxUtility": OldClass("estimators.max_utility"),
+    "Anchored": OldClass("estimators.anchored"),
+    "Tuned": OldClass("learners.tuned"),
+    "Discrepancy": OldClass("learners.discrepancy"),
+    "Splitter": OldClass("learners.splits"),
+    "Localized": OldClass("learners.localized"),
+    # Parts of the recipe
+    "Unsaved": OldClass("training.study", "recipe.omitted"),
+    "Utility": OldClass("utility", "recipe.utility", "_payoffs:payoffs"),
+    "Payoffs": OldClass("utility", "recipe.payoffs", "parts:expressions function_reads:columns"),
+    "Regions": OldClass("learners.regions", "recipe.regions", "n:count"),
+    # Of the encoder
+    "Schema": OldClass(
+        "inputs.schema",
+        "encoder.inputs",
+        "response:outcome has_intercept:intercept weighting:weights is_panel:lags_within_cluster "
+        "levels:outcome_levels by_levels:region_levels types:columns state:statistics",
+    ),
+    "Variable": OldClass("inputs.variables", "encoder.variable"),
+    "Expression": OldClass("expressions.binding", "encoder.expression", "captured:names"),
+    "Captured": OldClass("expressions.scope", "encoder.names"),
+    "Lookup": OldClass("expressions.scope", "encoder.lookup"),
+    "ColumnType": OldClass("expressions.columns", "encoder.column", "kind:type"),
+    # Of the rule
+    "Expansion": OldClass(
+        "core.rules",
+        "rule.expansion",
+        "coef:coefficients kappa_0:intercept kappa_c:cutoff_coefficient",
+    ),
+    "Threshold": OldClass("core.rules", "rule.threshold"),
+    "Corrected": OldClass("core.rules", "rule.corrected"),
+    "Certificate": OldClass("core.rules", "rule.certificate", "finish:method"),
+    "Blend": OldClass("core.blend", "rule.blend", "scheme:weighting"),
+    "Levels": OldClass("core.partitions", "rule.partition.levels"),
+    "Tree": OldClass("core.partitions", "rule.partition.tree"),
+    "Voronoi": OldClass("core.partitions", "rule.partition.voronoi"),
+    "SeriesBasis": OldClass("core.bases", "rule.basis.monomials"),
+    "KernelBasis": OldClass("core.bases", "rule.basis.kernel"),
+    "Gaussian": OldClass("core.kernels", "rule.kernel.gaussian"),
+    "UserKernel": OldClass("core.kernels", "rule.kernel.own", "source:function"),
+    "Scaling": OldClass("core.scaling", "rule.scaling"),
+    # Of the tuning and the data
+    "Tuning": OldClass("learners.protocol", "tuning.search"),
+    "HeldOut": OldClass("learners.protocol", "tuning.held_out"),
+    "Penalties": OldClass("learners.protocol", "tuning.penalties"),
+    "Region": OldClass("learners.localized", "tuning.region", "tuning:search"),
+    "Rows": OldClass("inputs.rows", "data.rows", "index:labels y:outcomes cells:regions"),
+}
+
+
+def migrate(name: str, content: dict[str, Any]) -> Any:
+    """What an object of 1.0.0 becomes. The values in `content` are migrated already."""
+    if name not in CLASSES:
+        raise unknown_part(name)
+    _, kind, renamed = CLASSES[name]
+    names = dict(pair.split(":") for pair in renamed.split())
+    content = {names.get(field, field): value for field, value in content.items()}
+    return from_record(kind, content) if kind else content
+
+
+def sections_of(study: dict[str, Any]) -> Sections:
+    """The records of format 2, from a migrated "Study"."""
+    spec, rows = study["spec"], study["rows"]
+    encoder, tuning = study["model"]["encoder"], dict(study["model"]["learnt"])
+    return {
+        "recipe": study["call"],
+        "encoder": encoder | {"inputs": encoder["inputs"].with_training_facts(rows)},
+        "rule": {"score": tuning.pop("rule")},
+        "tuning": tuning,
+        "data": {"rows": rows, "folds": spec["folds"], "fold_names": spec["fold_names"]},
+    }
