@@ -53,6 +53,7 @@ def monomial_names(names: Sequence[str], degree: int) -> list[str]:
     ]
 
 
+@record("rule.basis.reading", "column", "relevance", "shape", "partners", "in_index")
 @dataclass(frozen=True)
 class Reading:
     """What a rule makes of one term of the formula, on its training rows."""

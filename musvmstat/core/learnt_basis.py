@@ -14,11 +14,23 @@ import numpy as np
 
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.bases import Basis, Reading
+from musvmstat.core.records import record
 
 MAX_ORDER = 3  # waves in one product
 INDEX = -1  # the term of the index's axis, which mixes all the others
 
 
+@record(
+    "rule.basis.axis",
+    "term",
+    "columns",
+    "weights",
+    "centre",
+    "scale",
+    "knots",
+    "positions",
+    "means",
+)
 @dataclass(frozen=True, eq=False)
 class Axis:
     """A direction in the covariates, and the waves along it."""
@@ -76,6 +88,7 @@ class Summand(NamedTuple):
     coef: Array
 
 
+@record("rule.basis.learnt", "axes", "factors", "amplitudes", "readings")
 @dataclass(frozen=True, eq=False)
 class LearntBasis(Basis):
     """K(x, x') is the inner product of these features."""

@@ -279,7 +279,7 @@ class Threshold(_AroundOne):
         return indexes - cutoff_index(sample, rules[0].link)
 
 
-@record("rule.corrected", "anchor", "correction")
+@record("rule.corrected", "anchor", "correction", "link")
 @dataclass(frozen=True, eq=False)
 class Corrected(_AroundOne):
     """An anchor's score o(x), plus a rule that was fitted with it as an offset."""

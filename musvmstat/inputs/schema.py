@@ -51,6 +51,7 @@ from musvmstat.utility import Utility, payoffs_of
     "missing",
     "clock",
     "ranges",
+    "incomplete",
     outcome="response",
     intercept="has_intercept",
     weights="weighting",

@@ -1,37 +1,20 @@
 """scikit-learn's X and y, as named columns and two classes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from musvmstat.api.musvm import musvm
-from musvmstat.core import validation as check
-from musvmstat.core.arrays import Array
-from musvmstat.core.errors import InputError
-from musvmstat.core.ladder import by_outcome
-from musvmstat.core.sample import Sample
-from musvmstat.core.validation import Grid
-from musvmstat.expressions.faults import first_rows, listing
-from musvmstat.expressions.syntax import quote
-from musvmstat.inputs.frames import as_frame
-from musvmstat.training.study import Study
-from musvmstat.utility import PayoffFunction, Utility, as_utility, payoff_table
-
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_array,
-    check_consistent_length,
-    check_is_fitted,
     column_or_1d,
-    validate_data,
 )
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.expressions.faults import first_rows, listing
+from musvmstat.inputs.frames import as_frame
 
 
 def named_frame(X: Any, names: Any) -> pd.DataFrame:
@@ -88,5 +71,3 @@ def require_complete(frame: pd.DataFrame, complete: Array, remedy: str) -> None:
             f"X has missing values (NaN) in {first_rows(frame.index, ~complete)}. Impute them"
             f"{other}."
         )
-
-

@@ -1,38 +1,25 @@
 """Mean utility as a scikit-learn score."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from musvmstat.api.musvm import musvm
-from musvmstat.core import validation as check
-from musvmstat.core.arrays import Array
-from musvmstat.core.errors import InputError
-from musvmstat.core.ladder import by_outcome
-from musvmstat.core.sample import Sample
-from musvmstat.core.validation import Grid
-from musvmstat.expressions.faults import first_rows, listing
-from musvmstat.expressions.syntax import quote
-from musvmstat.inputs.frames import as_frame
-from musvmstat.training.study import Study
-from musvmstat.utility import PayoffFunction, Utility, as_utility, payoff_table
-
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.model_selection import check_cv
-from sklearn.utils import Tags, assert_all_finite
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
-    check_array,
     check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
 )
-from musvmstat.sklearn.labels import named_frame, checked_outcome, two_classes, positive_class, positions, require_complete
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.ladder import by_outcome
+from musvmstat.sklearn.labels import (
+    checked_outcome,
+    named_frame,
+    positions,
+    positive_class,
+    require_complete,
+    two_classes,
+)
+from musvmstat.utility import PayoffFunction, Utility, as_utility, payoff_table
 
 
 def utility_scorer(utility: Utility | PayoffFunction, *, positive: Any = None) -> "UtilityScorer":
@@ -88,5 +75,3 @@ class UtilityScorer:
         actions = self.utility.actions or ()
         by_class = len(actions) <= 2 and (not actions or pd.Index(predictions).isin(classes).all())
         return positions(predictions, classes if by_class else actions, "The prediction")
-
-
