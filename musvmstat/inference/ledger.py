@@ -57,7 +57,7 @@ class Ledger:
         # Where the prediction is the score itself, the two share a name and a column.
         columns[target.words.score] = self.scores
         columns[target.words.prediction] = target.reported(rule.predictions)
-        columns["outcome"] = target.reported(self.sample.y)
+        columns["outcome"] = self.sample.y.astype(np.int64) if target.actions else self.sample.y
         columns |= {"utility": rule.payoffs, "weight": self.sample.weights, "gain": self.gains}
         return pd.DataFrame(columns, index=self.labels)
 

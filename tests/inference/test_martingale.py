@@ -42,7 +42,7 @@ def test_the_bound_errs_rarely_over_every_possible_path(next_mean):
 
 
 def test_it_is_near_the_empirical_bernstein_bound_at_its_best_stake():
-    """Howard and others (2021), Theorem 4, with a linear boundary chosen in hindsight."""
+    """That of Howard and others (2021), with a linear boundary chosen in hindsight."""
     Y = 1.0 * (np.random.default_rng(0).random(700) > 0.01)
     stakes = np.linspace(0.001, 0.999, 999)
     penalty = (-np.log1p(-stakes) - stakes) * np.sum((Y - Y.mean()) ** 2)
@@ -145,3 +145,21 @@ def test_bad_psi_max():
         logit("y ~ x", OLD, PROFIT).validate(psi_max=2)
     with pytest.raises(ValueError, match="quantile"):
         quantile_svm("x ~ y", OLD, kernel="linear", mu=0.01).validate(psi_max=2)
+
+
+def test_three_actions_have_three_constants_to_beat():
+    table = {"reject": (0, 0), "secure": (-1, 0.8), "approve": (-3, "1 + size")}
+    fit = logit("y ~ x", NEW, Utility.from_table(table))
+    rows = fit.validate(decisions=True)
+    data = NEW.loc[rows.index]
+    assert (set(rows["action"]), set(rows["outcome"])) == (set(table), {-1, 1})
+    constants = [0, np.where(data["y"], 0.8, -1).mean(), earned(1, data).mean()]
+    usual, certain = fit.validate(), fit.validate(psi_max=3)
+    assert certain.loc["gain", "estimate"] == pytest.approx(rows["utility"].mean() - max(constants))
+    assert (certain["lower"] < usual["lower"]).all()
+    doubled = {"reject": (0, 0), "secure": (-2, 1.6), "approve": (-6, "2 + 2 * size")}
+    pd.testing.assert_frame_equal(fit.validate(utility=Utility.from_table(doubled)), 2 * usual)
+    with pytest.raises(ValueError, match="as many actions"):
+        fit.validate(utility=PROFIT)
+    rates = fit.evaluate(OLD, psi_max=3, by="x > 0").filter(like="rate")
+    assert rates.sum(axis=1).tolist() == pytest.approx([1] * 4)
