@@ -5,9 +5,8 @@ product of (gamma + Y_t) / (gamma + m_t) is a martingale with mean 1, and so is 
 gamma. Replacing each m_t by their average m can only lower it (the AM-GM inequality), so by
 Markov's inequality it stays under 1 / delta at the true m with probability 1 - delta.
 
-This is the construction behind the empirical-Bernstein bound of Howard, Ramdas, McAuliffe and
-Sekhon (2021, Theorem 4), without its last step, which bounds the logarithm by a quadratic. Its
-width follows the variance, and the range matters only through the side on which Y is bounded.
+Like the empirical-Bernstein bound of Howard, Ramdas, McAuliffe and Sekhon (2021), its width follows
+the variance. It keeps the logarithm that theirs bounds by a quadratic.
 """
 
 from collections.abc import Sequence
