@@ -100,7 +100,7 @@ class Target:
         return tuple(given or (f"{action:+}" for action in self.actions))
 
     def reported(self, values: Array) -> Array:
-        """Predictions in the type that users get."""
+        """Predictions or outcomes in the type that users get."""
         return values
 
     def rates(self, predictions: Array) -> dict[str, Array]:

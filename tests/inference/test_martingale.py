@@ -159,7 +159,7 @@ def test_three_actions_have_three_constants_to_beat():
     assert (certain["lower"] < usual["lower"]).all()
     doubled = {"reject": (0, 0), "secure": (-2, 1.6), "approve": (-6, "2 + 2 * size")}
     pd.testing.assert_frame_equal(fit.validate(utility=Utility.from_table(doubled)), 2 * usual)
-    with pytest.raises(ValueError, match="as many actions"):
+    with pytest.raises(ValueError, match="the same actions"):
         fit.validate(utility=PROFIT)
     rates = fit.evaluate(OLD, psi_max=3, by="x > 0").filter(like="rate")
     assert rates.sum(axis=1).tolist() == pytest.approx([1] * 4)
