@@ -3,7 +3,17 @@
 import argparse
 from functools import partial
 
-from benchmarks import coverage, discrepancy, guarantee, kernel, linear, localized, seeds, tuning
+from benchmarks import (
+    coverage,
+    discrepancy,
+    guarantee,
+    kernel,
+    linear,
+    localized,
+    many_rules,
+    seeds,
+    tuning,
+)
 
 
 def main():
@@ -20,6 +30,7 @@ def main():
         "localized": localized.accuracy,
         "tuning": tuning.main,
         "coverage": coverage.main,
+        "rules": many_rules.main,
         "guarantee": guarantee.main,
         "seeds": seeds.main,
         "discrepancy": discrepancy.main,

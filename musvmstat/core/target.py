@@ -69,6 +69,13 @@ class Target:
         """Why some members of a result make no sense for this target."""
         return {}
 
+    @property
+    def aim(self) -> str:
+        """What a rule predicts, as a noun phrase. Rules with the same aim can be compared."""
+        if len(self.actions) > 2:
+            return f"one of {', '.join(self.name_actions(None))}"
+        return "an action" if self.actions else f"a {self.words.prediction}"
+
     def predict(self, scores: Array, sample: Sample) -> Array:
         raise NotImplementedError
 

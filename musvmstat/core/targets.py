@@ -228,6 +228,10 @@ class Quantile(Target):
         reason = "it predicts a quantile, not an action"
         return {"actions": reason, "cutoff": reason, "margin": reason, "bounds": reason}
 
+    @property
+    def aim(self) -> str:
+        return f"the {self.level:g} quantile"
+
     def predict(self, scores: Array, sample: Sample) -> Array:
         return scores
 

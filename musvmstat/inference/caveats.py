@@ -141,13 +141,6 @@ def few_units(sample: Sample) -> Iterator[Caveat]:
         yield Caveat(f"Only {count} {kind}s were scored, too few for a reliable standard error.")
 
 
-def incomplete(scored: int, given: int) -> Iterator[Caveat]:
-    if scored < given:
-        yield Caveat(
-            f"{given - scored:,} of the {given:,} new rows have missing values and were not scored."
-        )
-
-
 def design_lost(study: Study, new: Sample, *, weighted: bool) -> Iterator[Caveat]:
     """Weights and clusters that a fit was given as arrays cannot follow it to new rows."""
     schema, rows = study.schema, study.rows

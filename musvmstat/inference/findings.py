@@ -8,6 +8,7 @@ import pandas as pd
 from musvmstat.inference.assessment import Assessment, read_psi_max
 from musvmstat.inference.guarantees import Guarantee, guarantee, obstacle
 from musvmstat.inference.holdout import assess_holdout
+from musvmstat.inference.seed_effect import MOST_REPEATS
 from musvmstat.inference.validate import Validation
 from musvmstat.training.study import Study
 
@@ -79,3 +80,8 @@ def affordable_steps(study: Study) -> dict[str, Any]:
     if len(study.rows) <= study.description.quick_rows:
         return {}
     return {"start": _SINGLE_STEP_START, "step": len(study.rows)}
+
+
+def affordable_repeats(study: Study) -> int:
+    """The most orderings that a report spends on a comparison."""
+    return _MOST_SINGLE_STEPS if affordable_steps(study) else MOST_REPEATS

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.sample import Sample
-from musvmstat.core.targets import Quantile, Target
+from musvmstat.core.target import Target
 from musvmstat.inputs.rows import Rows
 
 # Two spellings of one payoff differ by rounding.
@@ -19,16 +20,11 @@ _OTHER_DATA = "Fit them to the same data, or pass newdata=."
 
 
 def check_targets(targets: Mapping[str, Target]) -> None:
-    aims = {
-        name: f"the {target.level:g} quantile" if isinstance(target, Quantile) else "an action"
-        for name, target in targets.items()
-    }
-    (first, aim), *others = aims.items()
-    for name, other in others:
-        if other != aim:
+    for (first, one), (name, other) in pairwise(targets.items()):
+        if one.aim != other.aim:
             raise InputError(
-                f'Cannot compare "{first}", which predicts {aim}, with "{name}", which predicts '
-                f"{other}. Compare fits that aim at the same thing."
+                f'Cannot compare "{first}", which predicts {one.aim}, with "{name}", which '
+                f"predicts {other.aim}. Compare fits that aim at the same thing."
             )
 
 
@@ -53,19 +49,21 @@ def common_positions(rows: Mapping[str, Rows]) -> dict[str, Array]:
     return {name: key.get_indexer(common) for name, key in zip(rows, keys, strict=True)}
 
 
-def common_sample(samples: Mapping[str, Sample]) -> Sample:
+def common_sample(samples: Mapping[str, Sample], *, same_weights: bool) -> Sample:
     """The rows' outcomes and payoffs, with the weights, clusters and periods that any fit names."""
     (first, sample), *others = samples.items()
     for name, other in others:
-        _check_same_problem(f'"{first}" and "{name}"', sample, other)
+        _check_outcomes(f'"{first}" and "{name}"', sample, other)
     weights = {n: s.weights / s.weights.max() for n, s in samples.items() if np.ptp(s.weights)}
     clusters = {
         n: pd.factorize(s.clusters)[0] for n, s in samples.items() if s.clusters is not None
     }
     periods = {n: s.periods for n, s in samples.items() if s.periods is not None}
     ranks = {name: np.unique(codes, return_inverse=True)[1] for name, codes in periods.items()}
-    for argument, columns in (("weights", weights), ("cluster", clusters), ("time", ranks)):
-        _check_agreement(argument, columns)
+    if same_weights:
+        _check_agreement("weights", weights, ", or pass weights= to say which count")
+    _check_agreement("cluster", clusters)
+    _check_agreement("time", ranks)
     return replace(
         sample,
         weights=next(iter(weights.values()), sample.weights),
@@ -79,7 +77,7 @@ def common_sample(samples: Mapping[str, Sample]) -> Sample:
     )
 
 
-def _check_same_problem(names: str, one: Sample, other: Sample) -> None:
+def _check_outcomes(names: str, one: Sample, other: Sample) -> None:
     if one.payoffs is not None and np.array_equal(one.y, -other.y):
         raise InputError(
             f"{names} code the outcome in opposite ways, so +1 is not the same action for both. "
@@ -90,21 +88,26 @@ def _check_same_problem(names: str, one: Sample, other: Sample) -> None:
             f"{names} have different outcomes in {differ:,} of their {len(one):,} common rows. "
             "Fit them to the same outcome of the same data."
         )
-    if one.payoffs is not None:
+
+
+def check_payoffs(samples: Mapping[str, Sample]) -> None:
+    for (first, one), (name, other) in pairwise(samples.items()):
+        if one.payoffs is None:
+            return
         gaps = np.abs(one.payoffs - other.payoff_table).max(axis=1)
         if differ := int((gaps > _ROUNDING * np.abs(one.payoffs).max(axis=1)).sum()):
             raise InputError(
-                f"{names} have different utilities: their payoffs differ in {differ:,} of "
-                f"{len(one):,} rows, so what they earn is not comparable. Give both the same "
-                "utility; svm() fits a rule that ignores it, and is still judged by it."
+                f'"{first}" and "{name}" have different utilities: their payoffs differ in '
+                f"{differ:,} of {len(one):,} rows, so what they earn is not comparable. Pass "
+                "utility= to score both by the same payoffs."
             )
 
 
-def _check_agreement(argument: str, columns: Mapping[str, Array]) -> None:
+def _check_agreement(argument: str, columns: Mapping[str, Array], advice: str = "") -> None:
     names = list(columns)
     for name in names[1:]:
         if not np.allclose(columns[names[0]], columns[name], rtol=_ROUNDING, atol=0):
             raise InputError(
                 f'"{names[0]}" and "{name}" were given different {argument}=, so there is no one '
-                "way to score them. Give both the same."
+                f"way to score them. Give both the same{advice}."
             )

@@ -27,6 +27,10 @@ class NullDraws:
     p_values: Array  # a test's own, or the bootstrap's if that is larger
     ranks: Array  # tests x draws: the draw's own two-sided p-value, times DRAWS
 
+    def of(self, tests: Array) -> "NullDraws":
+        """The family of some of the tests."""
+        return NullDraws(self.p_values[tests], self.ranks[tests])
+
 
 def pooled_at_random(codes: Array, rng: np.random.Generator) -> Array:
     """Each row's group, where the units that `codes` names are independent."""
@@ -80,7 +84,8 @@ def _studentized(sums: Array, shares: Array, counts: Array) -> Array:
 def _two_sided_ranks(drawn: Array) -> Array:
     order = np.argsort(drawn)
     ascending, ranks = drawn[order], np.empty(DRAWS, int)
-    at_most = np.searchsorted(ascending, ascending, side="right")
-    at_least = DRAWS - np.searchsorted(ascending, ascending, side="left")
-    ranks[order] = np.minimum(2 * np.minimum(at_most, at_least), DRAWS)
+    # Equal draws form a run, and share a rank.
+    edges = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
+    at_most, at_least = edges[1:], DRAWS - edges[:-1]
+    ranks[order] = np.minimum(2 * np.minimum(at_most, at_least), DRAWS).repeat(np.diff(edges))
     return ranks

@@ -30,7 +30,9 @@ def count_rows(sample: Sample, where: Array | None = None) -> int:
 
     A row that meets it under some of the orderings that scored it counts in part.
     """
-    _, case, times = np.unique(cases(sample), return_inverse=True, return_counts=True)
+    if sample.cases is None:
+        return len(sample) if where is None else int(np.count_nonzero(where))
+    _, case, times = np.unique(sample.cases, return_inverse=True, return_counts=True)
     return len(times) if where is None else int(np.ceil(np.sum(1 / times[case[where]]) - 1e-6))
 
 

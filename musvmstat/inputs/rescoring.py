@@ -57,6 +57,11 @@ def numbers_on(schema: Schema, rows: Rows, data: Any, given: Any, argument: str 
     return _Source(schema, rows, data).numbers(given, argument)
 
 
+def expression_on(schema: Schema, rows: Rows, data: Any, text: str) -> Expression:
+    """The expression that `values_on` would evaluate."""
+    return _Source(schema, rows, data).bind(text)
+
+
 def weights_on(
     schema: Schema, rows: Rows, data: Any, weights: Any, learn_from: Array | None = None
 ) -> Array:

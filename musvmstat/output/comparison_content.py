@@ -6,6 +6,7 @@ import numpy as np
 
 from musvmstat.core import numerals
 from musvmstat.inference.comparison import Compared
+from musvmstat.inference.contest import Contest
 from musvmstat.output.content import Block, Document, Note, Paragraph, Table, Text, joined, markup
 
 if TYPE_CHECKING:
@@ -20,27 +21,33 @@ def document(compared: Compared) -> Document:
 
 def blocks(compared: Compared) -> list[Block]:
     notes = [Note(caveat.text, caveat.warning) for caveat in compared.caveats]
-    return [Paragraph(compared.method), _table(compared), Paragraph(_verdict(compared)), *notes]
+    tables = [_estimates(compared)]
+    if compared.contest is not None:
+        tables.append(_tests(compared, compared.contest))
+    return [Paragraph(compared.method), *tables, Paragraph(_verdict(compared)), *notes]
 
 
 def caption(compared: Compared) -> Text:
     return markup(
         "Each rule's mean utility minus that of {baseline}, with a paired {level} interval. "
-        "Where the interval crosses the line, these rows cannot tell the two apart.",
+        "Where the interval crosses the line, these rows cannot tell the two apart. A hollow point "
+        "is a rule outside the best set.",
         baseline=_quoted(compared.baseline),
         level=_level(compared),
     )
 
 
 def plot(compared: Compared) -> "Figure":
+    from matplotlib.lines import Line2D
+
     from musvmstat.output import style
 
     table = compared.table
-    figure, axes = style.new_axes(height=0.9 + 0.36 * len(table))
+    figure, axes = style.new_axes(height=1.1 + 0.36 * len(table))
     axes.axvline(0, color=style.INK, linewidth=0.9)
     for row, (name, lead) in enumerate(table.iterrows()):
         colour = style.GREY if name in compared.constants else style.BLUE
-        fill = "white" if name == compared.baseline else colour
+        fill = colour if lead.get("in_best_set", True) else "white"
         axes.plot([lead["lower"], lead["upper"]], [row, row], color=colour, linewidth=2)
         axes.plot(lead["difference"], row, "o", color=colour, markerfacecolor=fill)
     labels = [style.shortened(name) for name in table.index]
@@ -49,10 +56,15 @@ def plot(compared: Compared) -> "Figure":
     axes.set_ylim(len(table) - 0.5, -0.5)
     axes.grid(visible=False, axis="y")
     axes.set_xlabel(f"Mean utility minus the baseline's, with {_level(compared)} interval")
+    if not np.all(table.get("in_best_set", True)):
+        marks = [
+            Line2D([], [], color=style.INK, ls="", marker="o", mfc=f) for f in (style.INK, "w")
+        ]
+        style.legend(figure, list(zip(marks, ["in the best set", "outside it"], strict=True)))
     return style.finished(figure)
 
 
-def _table(compared: Compared) -> Table:
+def _estimates(compared: Compared) -> Table:
     table = compared.table
     # One number of decimals, since all these columns are in the utility's units.
     estimates = np.reshape(numerals.column(table[_ESTIMATES].to_numpy().ravel()), (len(table), -1))
@@ -60,33 +72,70 @@ def _table(compared: Compared) -> Table:
     header = ["Rule", "Mean utility", "Estimate", "Std. error", "Lower", "Upper", "Differs"]
     columns = [table.index, numerals.column(table["mean_utility"]), *estimates.T.tolist()]
     columns.append([f"{count:,}" for count in table["disagreements"]])
-    explained = "*Differs* counts the rows where a rule departs from the baseline, {baseline}. "
-    if compared.is_decision:
-        header.append("Rate")
-        columns.append([numerals.percent(rate) for rate in table["action_rate"]])
-        explained += "*Rate* is the share given the action {action}. "
-    else:
-        explained += "Utility is minus the pinball loss. "
     note = markup(
-        explained + "Each {level} interval is paired, and holds for its own row alone.",
+        "*Differs* counts the rows where a rule departs from the baseline, {baseline}. {measure}"
+        "Each {level} interval is paired, and holds for its own row alone.",
         baseline=_quoted(compared.baseline),
-        action=_quoted(compared.action),
+        measure=_measure(compared),
         level=_level(compared),
     )
-    groups = [("", 2), ("Difference from the baseline", 4), ("", len(header) - 6)]
+    groups = [("", 2), ("Difference from the baseline", 4), ("", 1)]
     return Table(header, list(zip(*columns, strict=True)), groups=groups, note=note)
 
 
+def _measure(compared: Compared) -> str:
+    if compared.contest is None or compared.contest.target.words.sign > 0:
+        return ""
+    return f"Utility is minus the {compared.contest.target.words.measure}. "
+
+
+def _tests(compared: Compared, contest: Contest) -> Table:
+    table = compared.table
+    tested = table.index != compared.baseline
+    columns = {
+        "Rule": table.index,
+        "p-value": table["p_value"].map(numerals.p_value).where(tested, ""),
+        "Adjusted": table["p_adjusted"].map(numerals.p_value).where(tested, ""),
+        "Best set": table["in_best_set"].map({True: "yes", False: "no"}),
+    }
+    # The last actions have the rates: of two, the other's share is the rest.
+    rates = list(contest.rules[compared.baseline].rates)
+    for rate, action in zip(rates, contest.action_names[-len(rates) :], strict=False):
+        columns[f"Share {_quoted(action)}"] = table[rate].map(numerals.percent)
+    note = markup(
+        "The *p-value* is Diebold and Mariano's, against the baseline. *Adjusted* allows for all "
+        "{count} comparisons ({adjustment}). The *best set* holds the best of these rules with "
+        "{level} confidence ({best_set}).",
+        count=len(table) - 1,
+        adjustment="Romano and Wolf" if compared.is_resampled else "Holm",
+        level=_level(compared),
+        best_set="Hansen, Lunde and Nason" if compared.is_resampled else "Bonferroni",
+    )
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), note=note)
+
+
 def _verdict(compared: Compared) -> Text:
+    """It rests on the adjusted p-values, since a reader looks at all the rows."""
     others = compared.table.drop(index=compared.baseline)
-    better, worse = others["lower"] > 0, others["upper"] < 0
-    found = {"Earns more than": better, "Earns less than": worse}
-    found["Not distinguished from"] = ~(better | worse)
+    if "p_adjusted" in others:
+        is_clear, is_tested = others["p_adjusted"] < 1 - compared.level, others["p_value"].notna()
+    else:
+        is_clear, is_tested = others["lower"] * others["upper"] > 0, others["lower"].notna()
+    found = {
+        "Earns more than": is_clear & (others["difference"] > 0),
+        "Earns less than": is_clear & (others["difference"] < 0),
+        "Not distinguished from": is_tested & ~is_clear,
+        "For want of a standard error, no test can be made against": ~is_tested,
+    }
     sentences = [
         f"{verdict} {_quoted(compared.baseline)}: {', '.join(map(_quoted, others.index[rows]))}."
         for verdict, rows in found.items()
         if rows.any()
     ]
+    if "p_adjusted" in others and is_tested.any():
+        sentences.append("These verdicts use the adjusted p-values.")
+    elif "p_adjusted" in others:
+        sentences.append("So no rule can be excluded from the best set.")
     return joined(" ", sentences)
 
 

@@ -1,11 +1,13 @@
 """The result of `compare`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from musvmstat.core.errors import NotApplicableError
 from musvmstat.inference.comparison import Compared
+from musvmstat.inference.conditions import table_of_tests
 from musvmstat.output import comparison_content
 from musvmstat.output.summary import Summary
 
@@ -15,39 +17,156 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Rules scored on the same unseen rows. It prints, and shows in a notebook, like a summary."""
+    """Rules scored on the same unseen rows. It prints, and shows in a notebook, like a summary.
+
+    Examples
+    --------
+    >>> print(compare({"short": "duration < 24"}, loans, outcome="repaid", utility=profit))
+    Comparison out of sample
+    ...
+    """
 
     _compared: Compared
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row a rule, the constant ones last. `difference` is from the baseline."""
+        """What each rule earns, and how it stands against the baseline and among the best.
+
+        Returns
+        -------
+        DataFrame
+            A row a rule, the constant ones last. `difference`, with its `se`, `lower` and `upper`,
+            is from the baseline. `p_value` tests it, `p_adjusted` allows for all the comparisons,
+            and `in_best_set` marks the model confidence set.
+
+        Examples
+        --------
+        >>> table = compare({"short": "duration < 24"}, loans, outcome="repaid").table
+        >>> table.columns[-3:].tolist()
+        ['p_value', 'p_adjusted', 'in_best_set']
+        """
         return self._compared.table.copy()
 
     @property
     def baseline(self) -> str:
-        """The name of the rule that the others are set against."""
+        """The rule that the others are set against.
+
+        Returns
+        -------
+        str
+            Its name.
+
+        Examples
+        --------
+        >>> compare({"short": "duration < 24"}, loans, outcome="repaid").baseline
+        'short'
+        """
         return self._compared.baseline
 
     @property
     def nobs(self) -> int:
-        """The number of rows that every rule was scored on."""
+        """The number of rows that every rule was scored on.
+
+        Returns
+        -------
+        int
+            A row that several orderings scored counts once.
+
+        Examples
+        --------
+        >>> compare({"short": "duration < 24"}, loans, outcome="repaid").nobs
+        1000
+        """
         return self._compared.nobs
 
+    def test(self, given: Any = None) -> pd.DataFrame:
+        """Test whether each rule earns what the baseline does.
+
+        Parameters
+        ----------
+        given : str, Series, DataFrame or list, optional
+            Columns or expressions that are known when deciding. With them, this is Giacomini and
+            White's test that neither they nor a constant predict which rule earns more. None is
+            Diebold and Mariano's test of equal mean utility.
+
+        Returns
+        -------
+        DataFrame
+            A row a rule, with `statistic`, `df` and `p_value`: a t ratio and its degrees of
+            freedom, or with `given` a Wald statistic and the number of conditions. The baseline's
+            row is missing, and so is that of a test that cannot be made, which a warning explains.
+
+        Examples
+        --------
+        >>> found = compare({"short": "duration < 24", "old": "age > 30"}, loans, outcome="repaid")
+        >>> float(found.test(given=["amount", "age"]).loc["old", "df"])
+        3.0
+        """
+        contest = self._compared.contest
+        if contest is None:
+            raise NotApplicableError(
+                "`test` does not apply to a comparison that release 1.0.0 made, which kept no "
+                "rows. Call compare again."
+            )
+        return table_of_tests(contest, self.baseline, given)
+
     def plot(self) -> "Figure":
-        """Each rule's difference from the baseline, with its interval."""
+        """Draw each rule's difference from the baseline, with its interval.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A figure that pyplot does not hold.
+
+        Examples
+        --------
+        >>> compare({"short": "duration < 24"}, loans, outcome="repaid").plot().savefig("rules.png")
+        """
         return comparison_content.plot(self._compared)
 
     def as_text(self) -> str:
-        """Plain text."""
+        """Give the comparison as plain text.
+
+        Returns
+        -------
+        str
+            What `print` shows.
+
+        Examples
+        --------
+        >>> "Best set" in compare({"short": "duration < 24"}, loans, outcome="repaid").as_text()
+        True
+        """
         return self._summary().as_text()
 
     def as_html(self) -> str:
-        """An HTML fragment with its own scoped style."""
+        """Give the comparison as HTML.
+
+        Returns
+        -------
+        str
+            A fragment with its own scoped style.
+
+        Examples
+        --------
+        >>> "<table" in compare({"short": "duration < 24"}, loans, outcome="repaid").as_html()
+        True
+        """
         return self._summary().as_html()
 
     def as_latex(self) -> str:
-        """A LaTeX fragment that needs only the booktabs package."""
+        """Give the comparison as LaTeX.
+
+        Returns
+        -------
+        str
+            A fragment that needs only the booktabs package.
+
+        Examples
+        --------
+        >>> "toprule" in compare({"short": "duration < 24"}, loans, outcome="repaid").as_latex()
+        True
+        """
         return self._summary().as_latex()
 
     def __repr__(self) -> str:

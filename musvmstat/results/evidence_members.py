@@ -1,5 +1,6 @@
 """The members of a result that say what the rule will earn. Inference is imported on use."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -132,6 +133,49 @@ class EvidenceMembers:
             weights=weights,
             data=None if self._source is None else self._source.data,
         )
+
+    def sensitivity(
+        self,
+        utilities: Mapping[str, Utility],
+        newdata: Any = None,
+        *,
+        repeats: int = 1,
+        weights: Any = None,
+    ) -> pd.DataFrame:
+        """Estimate what the rule would earn were other payoffs the true ones, and what it forgoes.
+
+        Parameters
+        ----------
+        utilities : dict
+            The other payoffs by name. The fit is repeated with each.
+        newdata : DataFrame, dict or path, optional
+            Rows that the fit has not seen. None is forward validation.
+        repeats : int
+            The number of orderings of the rows that forward validation averages over.
+        weights : array or str, optional
+            The weights that score the decisions, in place of the fit's.
+
+        Returns
+        -------
+        DataFrame
+            A row a utility: this rule's `mean_utility`, the `refitted_utility`, their paired
+            difference `regret` with its `se`, the share of decisions `changed`, and the regret's
+            95% interval, `lower` to `upper`. `plot("sensitivity", table=...)` draws it.
+
+        Examples
+        --------
+        >>> dear = Utility(true_positive="0.01 * duration * amount", false_positive="-0.6 * amount")
+        >>> table = logit("repaid ~ checking", loans, profit).sensitivity({"dear defaults": dear})
+        >>> bool(table.loc["dear defaults", "regret"] > 0)
+        True
+        """
+        from musvmstat.inference.caveats import announce
+        from musvmstat.inference.sensitivity import sensitivity
+
+        found = sensitivity(
+            self._study, self._source, utilities, newdata, repeats=repeats, weights=weights
+        )
+        return announce(found.table, found.caveats)
 
     def bounds(
         self,

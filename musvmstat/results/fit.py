@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from musvmstat.core.errors import InputError
+from musvmstat.inference.outside_rules import Forecast, is_column_like
 from musvmstat.results.evidence_members import EvidenceMembers
 from musvmstat.results.explanation_members import ExplanationMembers
 from musvmstat.results.logit_members import LogitMembers
@@ -80,10 +81,17 @@ class Fit(
         return Fit(study, source)
 
 
-def studies(fits: Any) -> dict[str, Study]:
-    """The studies behind a user's dict of named fits."""
-    if not isinstance(fits, Mapping) or not all(isinstance(fit, Fit) for fit in fits.values()):
+def studies(rules: Any) -> dict[str, Any]:
+    """A user's dict of named rules, with each fit replaced by its study."""
+    if not isinstance(rules, Mapping):
         raise InputError(
-            f'Give the fits to compare as a dict, such as {{"logit": fit}}; got {fits!r:.80}.'
+            f'Give the rules to compare as a dict, such as {{"logit": fit}}; got {rules!r:.80}.'
         )
-    return {str(name): fit._study for name, fit in fits.items()}
+    for name, rule in rules.items():
+        if not (isinstance(rule, Fit | Forecast) or is_column_like(rule)):
+            raise InputError(
+                f'"{name}" is a {type(rule).__name__}, but the dict of rules can hold only fits of '
+                "this package, Series of actions, expressions and Forecasts. For another package's "
+                "model, pass its predictions."
+            )
+    return {str(n): rule._study if isinstance(rule, Fit) else rule for n, rule in rules.items()}

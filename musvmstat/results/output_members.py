@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from musvmstat.core.files import PathLike
+from musvmstat.training.studies import Source
 from musvmstat.training.study import Study
+from musvmstat.utility import Utility
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from musvmstat.output.summary import Summary
     from musvmstat.results.comparison_result import Comparison
-    from musvmstat.results.fit import Fit
 
 
 class OutputMembers:
     _study: Study
+    _source: Source | None
 
     def summary(self) -> "Summary":
         """Summarize the fit on one screen, as R does.
@@ -43,6 +45,7 @@ class OutputMembers:
         *,
         covariates: str | Sequence[str] | None = None,
         at: Mapping[str, Any] | None = None,
+        table: pd.DataFrame | None = None,
     ) -> "Figure":
         """Draw the fit.
 
@@ -51,12 +54,14 @@ class OutputMembers:
         kind : {"cv", "path", "margin", "boundary", "effects", "budget", "bounds", "regions"}
             The search, the path of mu, the scores, the rule in a plane, the score against each
             covariate, what each share of rows acted on earns, the bounds, or the regions. None is
-            the one that suits the fit.
+            the one that suits the fit. "sensitivity" draws a `table`.
         covariates : str or list of str, optional
             The columns to draw along: one or two for "boundary" and "regions", any number for
             "effects". None is those that move the score most.
         at : dict, optional
             Values at which to hold the other columns, in place of their medians or modes.
+        table : DataFrame, optional
+            For "sensitivity", the result of `sensitivity` to draw.
 
         Returns
         -------
@@ -69,15 +74,17 @@ class OutputMembers:
         """
         from musvmstat.output.plots import plot
 
-        return plot(self._study, kind, covariates=covariates, at=at)
+        return plot(self._study, kind, covariates=covariates, at=at, table=table)
 
     def report(
         self,
         path: PathLike,
         newdata: Any = None,
-        compare: "Mapping[str, Fit] | Comparison | None" = None,
+        compare: "Mapping[str, Any] | Comparison | None" = None,
         title: str | None = None,
         labels: Mapping[str, str] | None = None,
+        *,
+        sensitivity: Mapping[str, Utility] | None = None,
     ) -> Path:
         """Write a self-contained report.
 
@@ -88,11 +95,13 @@ class OutputMembers:
         newdata : DataFrame, dict or path, optional
             Rows that the fit has not seen, to score it on. None is forward validation.
         compare : dict or Comparison, optional
-            Other fits by name, or the result of `compare`.
+            Other rules by name, as `compare` takes them, or the result of `compare`.
         title : str, optional
             The report's title.
         labels : dict, optional
             What to call some variables in it.
+        sensitivity : dict, optional
+            Other utilities by name, under which to try the rule.
 
         Returns
         -------
@@ -111,7 +120,14 @@ class OutputMembers:
             None if compare is None else getattr(compare, "_compared", None) or studies(compare)
         )
         return write_report(
-            self._study, path, newdata=newdata, compare=others, title=title, labels=labels
+            self._study,
+            path,
+            newdata=newdata,
+            compare=others,
+            title=title,
+            labels=labels,
+            source=self._source,
+            utilities=sensitivity,
         )
 
     @property

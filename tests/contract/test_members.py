@@ -35,6 +35,7 @@ ARGUMENTS = {
     "evaluate": lambda folder: [NEW],
     "validate": lambda folder: [0.95, 0.7, 100],
     "allocate": lambda folder: [NEW, 10],
+    "sensitivity": lambda folder: [{"own": UTILITY}, NEW],
     "votes": lambda folder: [NEW],
     "robustness": lambda folder: [0.01],
     "save": lambda folder: [folder / "fit.musvm"],

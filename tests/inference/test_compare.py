@@ -22,7 +22,7 @@ def fits():
 
 def test_differences_are_paired(fits):
     table = compare(fits, NEW, baseline="bold", level=0.9).table
-    assert table.columns.tolist() == COLUMNS
+    assert table.columns.tolist() == [*COLUMNS, "p_value", "p_adjusted", "in_best_set"]
     actions = {name: fit.predict(NEW).to_numpy() for name, fit in fits.items()}
     actions |= {"always -1": -np.ones(600), "always +1": np.ones(600)}
     assert table.index.tolist() == list(actions)
@@ -32,7 +32,7 @@ def test_differences_are_paired(fits):
         interval = stats.ttest_1samp(D, 0).confidence_interval(0.9)
         expected = [earned(a).mean(), D.mean(), stats.sem(D), *interval]
         expected += [(a != base).sum(), (a > 0).mean()]
-        assert table.loc[name].tolist() == pytest.approx(expected)
+        assert table.loc[name, COLUMNS].tolist() == pytest.approx(expected)
     assert table.loc["bold", ["difference", "disagreements"]].tolist() == [0, 0]
     assert table.loc["bold", ["se", "lower", "upper"]].isna().all()
 

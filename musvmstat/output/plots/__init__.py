@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from musvmstat.core.errors import InputError
+from musvmstat.output import sensitivity_content
 from musvmstat.output.naming import Names
 from musvmstat.output.plots.boundary import boundary
 from musvmstat.output.plots.bounds_plot import bounds
@@ -29,18 +30,23 @@ def plot(
     *,
     covariates: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
+    table: Any = None,
 ) -> Figure:
     is_sliced = covariates is not None or at is not None
     kind = _default(study, is_sliced) if kind is None else kind
-    kinds = [*_WHOLE, *_SLICED]
+    kinds = [*_WHOLE, *_SLICED, "sensitivity"]
     if not isinstance(kind, str) or kind not in kinds:
         raise InputError(f"kind must be one of {', '.join(map(repr, kinds))}; got {kind!r:.60}.")
+    if table is not None and kind != "sensitivity":
+        raise InputError(f'table= is for "sensitivity", not {kind!r}.')
     if kind in _SLICED:
         return _SLICED[kind](Names(study), covariates, at)
     if is_sliced:
         raise InputError(
             f'covariates= and at= are for "boundary", "regions" and "effects", not {kind!r}.'
         )
+    if kind == "sensitivity":
+        return sensitivity_content.plot(table)
     return _WHOLE[kind](Names(study))
 
 

@@ -23,6 +23,7 @@ from musvmstat.output.report import (
     search_section,
 )
 from musvmstat.output.writing import check_destination, write_document
+from musvmstat.training.studies import Source
 from musvmstat.training.study import Study
 
 __all__ = ["compose", "write_report"]
@@ -36,10 +37,14 @@ def write_report(
     compare: Rivals = None,
     title: str | None = None,
     labels: Mapping[str, str] | None = None,
+    source: Source | None = None,
+    utilities: Any = None,
 ) -> Path:
     check_destination(path)
     with one_blas_thread():
-        return write_document(compose(study, newdata, compare, title, labels), path)
+        return write_document(
+            compose(study, newdata, compare, title, labels, source, utilities), path
+        )
 
 
 def compose(
@@ -48,11 +53,13 @@ def compose(
     compare: Rivals = None,
     title: str | None = None,
     labels: Mapping[str, str] | None = None,
+    source: Source | None = None,
+    utilities: Any = None,
 ) -> Document:
     if not isinstance(title, str | None):
         raise InputError(f"title must be text; got {title!r:.60}.")
     names = Names(study, _checked(labels))
-    evidence = gather(study, newdata, compare)
+    evidence = gather(study, newdata, compare, source, utilities)
     words = study.target.words
     # A section that has nothing to show for this fit is left out.
     parts = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from musvmstat.core import numerals
 from musvmstat.inference.assessment import Assessment
 from musvmstat.inference.evidence import Evidence
-from musvmstat.output import comparison_content
+from musvmstat.output import comparison_content, sensitivity_content
 from musvmstat.output.content import Block, Figure, Note, Section, Table, markup, paragraph
 from musvmstat.output.naming import Names
 from musvmstat.output.summary.earnings import better_constant_name, cross_validated
@@ -28,6 +28,8 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     if (compared := evidence.compared) is not None:
         figure = Figure(comparison_content.plot(compared), comparison_content.caption(compared))
         yield Section("Compared with other rules", [*comparison_content.blocks(compared), figure])
+    if evidence.sensitivity is not None:
+        yield Section("Under other payoffs", [*sensitivity_content.blocks(evidence.sensitivity)])
 
 
 def _intervals(names: Names, found: Assessment, is_holdout: bool) -> Iterator[Block]:

@@ -1,0 +1,175 @@
+"""Rules that were not fitted here: actions, labels, an expression, or probabilities."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError
+from musvmstat.core.sample import Sample
+from musvmstat.expressions.columns import first_rows, listing
+from musvmstat.inference.caveats import Caveat
+from musvmstat.inference.row_source import RowSource
+from musvmstat.inference.scored import action_utilities, under_each_outcome
+from musvmstat.inputs.rescoring import payoffs_on
+from musvmstat.training.study import Study
+from musvmstat.utility import PayoffFunction, Utility, as_utility, payoffs_of
+
+# Expected payoffs this close, as a share of the stakes, are a tie that rounding has broken.
+_TIE = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """Probabilities from elsewhere, as a rule for `compare`: act where they exceed the cutoff c(x).
+
+    With three or more actions, the rule takes the one with the highest expected payoff.
+
+    Parameters
+    ----------
+    probabilities : Series, array or str
+        Each row's probability of the outcome +1: a Series on the rows' index, an array in their
+        order, a column, or an expression.
+    utility : Utility or callable, optional
+        The payoffs that give c(x). None is those of the first fit in the comparison or, where no
+        rule is a fit, its `utility=`.
+
+    Examples
+    --------
+    >>> rules = {"survey": Forecast("0.95 - duration / 100"), "short": "duration < 24"}
+    >>> compare(rules, loans, outcome="repaid", utility=profit).table.index[:2].tolist()
+    ['survey', 'short']
+    """
+
+    probabilities: Any
+    utility: Utility | PayoffFunction | None = None
+
+    def __post_init__(self) -> None:
+        if not is_column_like(self.probabilities):
+            raise InputError(
+                "Forecast takes one probability a row, as a Series, an array, a column's name or "
+                f"an expression; got a {type(self.probabilities).__name__}."
+            )
+        as_utility(self.utility)
+
+
+class Decided(NamedTuple):
+    predictions: Array  # for each row of the source; NaN where the rule gives none
+    caveats: list[Caveat]
+
+
+def is_column_like(value: Any) -> bool:
+    is_vector = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
+    return isinstance(value, str) or is_vector
+
+
+def decide(name: str, rule: Any, study: Study, source: RowSource, utility: Any) -> Decided:
+    """What an outside rule does with the rows. `study` says what the actions and outcomes are.
+
+    `utility` cuts a forecast that has none of its own; None leaves that to the study's payoffs.
+    """
+    subject = f'The rule "{name}"'
+    notes: list[Caveat] = []
+    if isinstance(rule, Forecast):
+        study.require("actions", "Forecast")
+        given = rule.probabilities
+        p = _probabilities(given, source, subject)
+        cutting = utility if rule.utility is None else rule.utility
+        predictions = _best_actions(p, _cutting_payoffs(source, cutting, subject), study)
+    elif study.target.actions:
+        given = rule
+        predictions, notes = _actions(given, study, source, subject)
+    else:
+        given = rule
+        predictions = source.numbers(given, subject)
+    if source.foresees(given):
+        notes.append(Caveat(f"{subject} uses the outcome or a later period, as no real rule can."))
+    return Decided(predictions, notes)
+
+
+def _probabilities(given: Any, source: RowSource, subject: str) -> Array:
+    p = source.numbers(given, subject)
+    if (outside := (p < 0) | (p > 1)).any():
+        raise InputError(
+            f"{subject} has probabilities outside 0 to 1 in "
+            f"{first_rows(source.rows.frame.index, outside)}. Divide percentages by 100."
+        )
+    return p
+
+
+def _cutting_payoffs(source: RowSource, utility: Any, subject: str) -> Array:
+    schema, rows = source.schema, source.rows
+    assert rows.payoffs is not None
+    if utility is None:
+        return rows.payoffs
+    utility = as_utility(utility)
+    reads = payoffs_of(utility).bind(source.frame).reads
+    if all(name in reads for name in schema.response.reads):
+        raise InputError(
+            f"{subject} cannot be cut by payoffs that use the outcome, which is not known when "
+            "deciding. Give it the expected payoffs: Forecast(probabilities, utility)."
+        )
+    # Without the outcomes, no missing payoff is excused for never having been earned.
+    payoffs = payoffs_on(schema, replace(rows, y=np.zeros(len(rows))), source.data, utility)
+    if payoffs.shape != rows.payoffs.shape:
+        raise InputError(f"{subject} has a utility with another number of actions than the rest.")
+    return payoffs
+
+
+def _best_actions(p: Array, payoffs: Array, study: Study) -> Array:
+    """The first of the actions with the highest expected payoff, or the one that dominates."""
+    target, ones = study.target, np.ones(len(p))
+    sample = Sample(np.empty((len(p), 0)), ones, ones, np.nan_to_num(payoffs))
+    negative, positive = (action_utilities(target, each) for each in under_each_outcome(sample))
+    expected = p * positive + (1 - p) * negative
+    is_best = expected >= expected.max(axis=0) - _TIE * np.abs(payoffs).max(axis=1)
+    best = np.array(target.actions, float)[is_best.argmax(axis=0)]
+    chosen = np.where(sample.dominant == 0, best, sample.dominant)
+    return np.where(np.isnan(p) | np.isnan(payoffs).any(axis=1), np.nan, chosen)
+
+
+def _actions(given: Any, study: Study, source: RowSource, subject: str) -> Decided:
+    """Read the values in the first way that fits all of them."""
+    codes, distinct = pd.factorize(source.values(given, subject))
+    values = distinct.tolist()
+    are_truths = all(isinstance(value, bool | np.bool_) for value in values)
+    readings = dict(_readings(study, are_truths=are_truths, is_expression=isinstance(given, str)))
+    fitting = {
+        kind: [reading[value] for value in values]
+        for kind, reading in readings.items()
+        if all(value in reading for value in values)
+    }
+    if not fitting:
+        allowed = "; ".join(f"{kind} ({listing(list(each))})" for kind, each in readings.items())
+        raise InputError(
+            f"{subject} gives {listing(values)}, but a rule must give one of these: {allowed}. "
+            'Cut a score, as in "score > 620", or wrap probabilities in Forecast().'
+        )
+    (kind, actions), *others = fitting.items()
+    notes = []
+    if any(other != actions for _, other in others):
+        action = study.action_names[study.target.actions.index(actions[0])]
+        text = (
+            f"{subject} could be read in two ways, and was read as {kind}: {values[0]!r} is the "
+            f"action {action}. To leave no doubt, give +1 and -1."
+        )
+        notes.append(Caveat(text, warning=are_truths))
+    return Decided(np.array([*actions, np.nan], float)[codes], notes)
+
+
+def _readings(
+    study: Study, *, are_truths: bool, is_expression: bool
+) -> Iterator[tuple[str, Mapping[Any, int]]]:
+    """The ways to spell the actions, by precedence. True equals 1, so truths are kept apart."""
+    actions, levels = study.target.actions, study.schema.levels
+    yield "the actions' names", dict(zip(study.action_names, actions, strict=True))
+    if not are_truths:
+        yield "the actions' codes", {action: action for action in actions}
+    if len(actions) == 2:
+        levels_are_truths = isinstance(levels[0], bool | np.bool_)
+        if not are_truths or (levels_are_truths and not is_expression):
+            yield "the outcome's labels", dict(zip(levels, actions, strict=True))
+        yield "whether to take the action +1", {False: actions[0], True: actions[1]}
