@@ -75,13 +75,10 @@ class Overrides:
             kind = self.study.target.words.prediction
             raise InputError(f"utility= does not apply to a {kind} fit, which takes no action.")
         utility, own = as_utility(self.utility), self.study.action_names
-        named = tuple(utility.actions or own)
-        if named != own and sorted(named) == sorted(own):
+        # Two actions are matched by position, so names in reverse would swap their payoffs.
+        if len(own) == 2 and tuple(utility.actions or ()) == own[::-1]:
             raise InputError(f"utility= must list the actions in the fit's order, {own}.")
-        payoffs = payoffs_on(self.study.schema, self.rows, self.data, utility)
-        if payoffs.shape[1] != 2 * len(own):
-            raise InputError("utility= must have as many actions as the fit's own utility.")
-        return payoffs
+        return payoffs_on(self.study.schema, self.rows, self.data, utility)
 
     @cached_property
     def _weights(self) -> Array:

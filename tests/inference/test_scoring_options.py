@@ -151,6 +151,8 @@ def test_bad_options(fit):
         fit.validate(by="nowhere")
     with pytest.raises(ValueError, match="utility must be"):
         fit.validate(utility="size")
+    with pytest.raises(ValueError, match="the fit's order"):
+        fit.validate(utility=Utility(true_positive=1, false_positive=-1, actions=("+1", "-1")))
     with pytest.raises(ValueError, match="weight"):
         fit.validate(weights=0)
     with pytest.raises(ValueError, match="quantile"):
