@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from math import comb
+from math import comb, prod
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.kernels import Kernel
 from musvmstat.core.limits import check_design_size
+from musvmstat.core.quantities import Quantity, UnwritableError, linear, quantity
 from musvmstat.core.records import record
 from musvmstat.core.scaling import Scaling
 
@@ -80,6 +81,10 @@ class Basis:
         """The constant and the coefficients of g's explicit terms, in the data's own units."""
         return 0.0, {}
 
+    def written(self, coef: Array, x: Sequence[Quantity]) -> Quantity:
+        """g(x) for one row, for `export`."""
+        raise UnwritableError(f"its basis, {type(self).__name__}, does not state its functions")
+
     def diagonal(self, X: Array) -> Array:
         """K(x, x)."""
         raise NotImplementedError
@@ -115,6 +120,10 @@ class SeriesBasis(Basis):
             named[name] = named.get(name, 0.0) + float(value)
         return -float(slope @ self.scaling.center), named
 
+    def written(self, coef: Array, x: Sequence[Quantity]) -> Quantity:
+        phi = [quantity(prod(x[j] for j in factors)) for factors in _factors(len(x), self.degree)]
+        return linear(coef / self.scaling.scale, phi, self.scaling.center)
+
     def diagonal(self, X: Array) -> Array:
         blocks = (self.features(X[rows]) for rows in row_blocks(len(X), len(self.scaling.scale)))
         return np.concatenate([np.zeros(0), *(np.einsum("ij,ij->i", F, F) for F in blocks)])
@@ -140,6 +149,11 @@ class KernelBasis(Basis):
             for rows in row_blocks(len(X), max(len(centres), X.shape[1])):
                 g[:, rows] = coefs @ self.kernel(self.scaling.apply(X[rows]), centres).T
         return g
+
+    def written(self, coef: Array, x: Sequence[Quantity]) -> Quantity:
+        if not (used := coef != 0).any():
+            return quantity(0)
+        return self.kernel.written(self.scaling.written(x), self.centres[used], coef[used])
 
     def diagonal(self, X: Array) -> Array:
         return self.kernel.diagonal(self.scaling.apply(X))

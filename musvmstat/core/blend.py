@@ -10,9 +10,11 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.partitions import Members, Partition
+from musvmstat.core.quantities import Quantity, UnwritableError, total, when
 from musvmstat.core.records import record
 from musvmstat.core.rules import Component, Link, Rule, Share
 from musvmstat.core.sample import Sample
+from musvmstat.core.written_row import WrittenRow
 
 Scheme = Literal["smooth", "equal"] | tuple[float, ...] | UserFunction
 
@@ -49,6 +51,19 @@ class Blend(Rule):
             cells[rows[closeness == 1]] = b
         return cells
 
+    def written(self, row: WrittenRow) -> Quantity:
+        if isinstance(self.scheme, UserFunction):
+            raise UnwritableError(f"its blend, {self.scheme.name}(), is a Python function of yours")
+        v = self.partition.closeness(row)
+        if self.scheme != "smooth":
+            theta = [1.0] * len(v) if self.scheme == "equal" else self.scheme
+            v = [when(closeness > 0, t, 0) for closeness, t in zip(v, theta, strict=True)]
+        v = [weight.named(f"weight of region {b}") for b, weight in enumerate(v, 1)]
+        parts = zip(v, self.rules, strict=True)
+        f = total(when(weight > 0, weight * rule.written(row), 0) for weight, rule in parts)
+        weights = total(v).named("sum of weights")
+        return when(weights > 0, f / weights, self.elsewhere)
+
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         (blend,) = rules
@@ -74,18 +89,18 @@ def weigh(scheme: Scheme, members: Sequence[Members], sample: Sample) -> list[Sh
                 "Give one weight for each region."
             )
         raw = [np.full(len(region.rows), t) for region, t in zip(members, theta, strict=True)]
-    total = np.zeros(len(sample))
+    sums = np.zeros(len(sample))
     for region, weights in zip(members, raw, strict=True):
-        total[region.rows] += weights
+        sums[region.rows] += weights
     shares = []
     for region, weights in zip(members, raw, strict=True):
-        if not total[region.rows].all():
-            x = sample.X[region.rows[total[region.rows].argmin()]]
+        if not sums[region.rows].all():
+            x = sample.X[region.rows[sums[region.rows].argmin()]]
             raise InputError(
                 f"The blend gives no weight to any region that holds the point {x.tolist()}. "
                 "Give a positive weight to at least one of them."
             )
-        shares.append(Share(region.rows, weights / total[region.rows]))
+        shares.append(Share(region.rows, weights / sums[region.rows]))
     return shares
 
 

@@ -10,10 +10,12 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.description import SUN, Obstacles
 from musvmstat.core.numerals import percent
 from musvmstat.core.phrases import Phrase
+from musvmstat.core.quantities import Quantity, clipped, quantity, when
 from musvmstat.core.rules import Link, probability_index
 from musvmstat.core.sample import EVEN_ODDS, Sample
 from musvmstat.core.target import Target, Wording
 from musvmstat.core.targets import Decision
+from musvmstat.core.written_row import WrittenRow, logistic, normal_cdf
 
 Scale = Link | Literal["linear"]
 
@@ -21,6 +23,11 @@ _READINGS = {
     "logit": "the log-odds of the positive outcome",
     "probit": "the probit index of the positive outcome",
     "linear": "the cutoff at which the rule is indifferent, less 1/2",
+}
+_WRITTEN_PROBABILITIES = {
+    "logit": logistic,
+    "probit": normal_cdf,
+    "linear": lambda score: clipped(score + EVEN_ODDS, 0, 1),
 }
 
 
@@ -81,6 +88,20 @@ class Choice(Target):
         for threshold in self.threshold(sample.ladder.cutoffs).T:
             steps += scores > threshold
         return sample.ladder.actions[np.arange(len(sample)), steps] + 1.0
+
+    def written(self, score: Quantity, row: WrittenRow) -> Quantity:
+        """The ladder's action is the one that pays most at the probability that the score means."""
+        p = _WRITTEN_PROBABILITIES[self.scale](score).named("probability")
+        pairs = zip(row.payoffs[::-2], row.payoffs[-2::-2], strict=True)
+        best = [quantity(1), *next(pairs)]  # the action, and its payoff under each outcome
+        for action, (if_negative, if_positive) in enumerate(pairs, 2):
+            negative, positive = if_negative - best[1], if_positive - best[2]
+            gain = (1 - p) * negative + p * positive
+            wins_tie = (negative > 0) | (negative.equals(0) & (positive > 0))
+            wins = (gain > 0) | (gain.equals(0) & wins_tie)
+            rival = (action, if_negative, if_positive)
+            best = [when(wins, new, old) for new, old in zip(rival, best, strict=True)]
+        return best[0]
 
     def utility(self, predictions: Array, sample: Sample) -> Array:
         return sample.utility(predictions)

@@ -1,5 +1,6 @@
 """Kernels. Each maps two sets of rows to the matrix of their inner products."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.spatial.distance import cdist
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
+from musvmstat.core.quantities import Quantity, UnwritableError, operation
 from musvmstat.core.records import record
 
 _DIAGONAL_BLOCK = 128
@@ -47,6 +49,10 @@ class Gaussian:
     def diagonal(self, A: Array) -> Array:
         return np.ones(len(A))
 
+    def written(self, x: Sequence[Quantity], centres: Array, coef: Array) -> Quantity:
+        """The sum of coef_i K(x, centre_i), for `export`."""
+        return operation("gaussian sum", *x, value=(self.tau, coef, centres))
+
 
 @record("rule.kernel.own", function="source")
 @dataclass(frozen=True)
@@ -69,6 +75,9 @@ class UserKernel:
     def diagonal(self, A: Array) -> Array:
         blocks = np.array_split(A, len(A) // _DIAGONAL_BLOCK + 1)
         return np.concatenate([np.diag(self(block, block)) for block in blocks])
+
+    def written(self, x: Sequence[Quantity], centres: Array, coef: Array) -> Quantity:
+        raise UnwritableError(f"its kernel, {self.source.name}(), is a Python function of yours")
 
 
 Kernel = Gaussian | UserKernel

@@ -8,12 +8,14 @@ where the position t, from 0 to 1, is interpolated between knots and is constant
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.bases import Basis, Reading
+from musvmstat.core.quantities import Quantity, interpolated, linear, operation, quantity
 from musvmstat.core.records import record
 
 MAX_ORDER = 3  # waves in one product
@@ -63,6 +65,15 @@ class Axis:
                 waves[k] -= waves[k - 2]
             waves[1:] -= self.means[:, None]
         waves[0] = (u - self.centre) / self.scale
+        return waves
+
+    def written(self, x: Sequence[Quantity]) -> list[Quantity]:
+        """The `waves` of one row, for `export`."""
+        u = linear(self.weights, [x[column] for column in self.columns])
+        waves = [(u - self.centre) / self.scale]
+        if len(self.means):
+            t = interpolated(u, self.knots, self.positions).named("position")
+            waves += [operation("cos", k * np.pi * t) - m for k, m in enumerate(self.means, 1)]
         return waves
 
 
@@ -121,6 +132,11 @@ class LearntBasis(Basis):
         for rows in self._blocks(len(X)):
             g[:, rows] = scaled @ products(wave_table(self.axes, X[rows]), self.factors)
         return g
+
+    def written(self, coef: Array, x: Sequence[Quantity]) -> Quantity:
+        waves = [quantity(1), *(wave for axis in self.axes for wave in axis.written(x))]
+        features = [quantity(prod(waves[number] for number in row)) for row in self.factors]
+        return linear(coef * self.amplitudes, features)
 
     def diagonal(self, X: Array) -> Array:
         squares = np.empty(len(X))

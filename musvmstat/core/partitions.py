@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from musvmstat.core.arrays import Array
+from musvmstat.core.quantities import Quantity, least, linear, quantity, when
 from musvmstat.core.records import record
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
+from musvmstat.core.written_row import WrittenRow
 
 _LLOYD_STEPS = 4
 _BLOCK_CELLS = 2**17  # distances that stay in the processor's cache
@@ -40,6 +42,11 @@ class Levels:
         assert sample.cells is not None
         rows = np.flatnonzero((sample.cells >= 0) & (sample.cells < self.count))
         return _by_region(rows, sample.cells[rows], np.ones(len(rows)), self.count)
+
+    def closeness(self, row: WrittenRow) -> list[Quantity]:
+        """For `export`: the row's closeness to each region, which is 0 outside it."""
+        assert row.cell is not None
+        return [when(row.cell.equals(b), 1, 0) for b in range(self.count)]
 
 
 @record("rule.partition.tree", "scaling", "column", "cut", "band")
@@ -87,6 +94,18 @@ class Tree:
             pending += [_side(here, past >= 0, -past, down), _side(here, past < 0, past, up)]
         return found
 
+    def closeness(self, row: WrittenRow) -> list[Quantity]:
+        z, found, pending = self.scaling.written(row.X), [], [quantity(1)]
+        for column, cut, (up, down) in zip(self.column, self.cut, self.band, strict=True):
+            here = pending.pop()
+            if column < 0:
+                found.append(here)
+                continue
+            past = z[column] - cut
+            pending.append(here * when(past >= 0, 1, _written_fade(-past, down)))
+            pending.append(here * when(past < 0, 1, _written_fade(past, up)))
+        return found
+
 
 def _bands(x: Array, k: int, cut: float, spill: float) -> tuple[float, float]:
     """How far x[:k] must reach up, and x[k:] down, for each to grow by the share `spill`."""
@@ -106,6 +125,10 @@ def _side(parent: Members, own: Array, past: Array, band: float) -> Members:
 
 def _fade(distance: Array, band: Array | float) -> Array:
     return np.minimum(1 - distance / band, _ALMOST_ONE)
+
+
+def _written_fade(distance: Quantity, band: float) -> Quantity:
+    return when(distance < band, 1 - distance / band, 0) if band else quantity(0)
 
 
 @record("rule.partition.voronoi", "scaling", "centres", "band")
@@ -133,10 +156,10 @@ class Voronoi:
         centres, sizes = centres[sizes > 0], sizes[sizes > 0]
         band = np.zeros(len(centres))
         if overlap:
-            least = np.concatenate([D.min(axis=1) for _, D in _distances(Z, centres)])
+            nearest = np.concatenate([D.min(axis=1) for _, D in _distances(Z, centres)])
             ranks = np.minimum(np.round((1 + overlap) * sizes).astype(int), len(Z) - 1)
             for b, (centre, rank) in enumerate(zip(centres, ranks, strict=True)):
-                excess = Z @ (-2 * centre) + centre @ centre - least
+                excess = Z @ (-2 * centre) + centre @ centre - nearest
                 band[b] = _SHORT * max(np.partition(excess, rank)[rank], 0.0)
         return cls(tree.scaling, centres, band)
 
@@ -157,6 +180,16 @@ class Voronoi:
             found.append((start + rows, home, closeness))
         rows, regions, closeness = map(np.concatenate, zip(*found, strict=True))
         return _by_region(rows, regions, closeness, len(self.centres))
+
+    def closeness(self, row: WrittenRow) -> list[Quantity]:
+        z = self.scaling.written(row.X)
+        D = [linear(-2 * centre, z) + centre @ centre for centre in self.centres]
+        nearest = least(*D)
+        home = least(*(when(d.equals(nearest), b, len(D)) for b, d in enumerate(D)))
+        return [
+            when(home.equals(b), 1, _written_fade(d - nearest, self.band[b]))
+            for b, d in enumerate(D)
+        ]
 
 
 def _distances(Z: Array, centres: Array) -> Iterator[tuple[int, Array]]:

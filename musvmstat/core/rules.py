@@ -10,9 +10,11 @@ from scipy import special
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.bases import Basis, SeriesBasis
+from musvmstat.core.quantities import Quantity, UnwritableError, clipped, total
 from musvmstat.core.records import record
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
+from musvmstat.core.written_row import WrittenRow, log_odds, normal_quantile
 
 Link = Literal["logit", "probit"]
 Coefficients = dict[str, float]
@@ -23,6 +25,7 @@ INTERCEPT, CUTOFF, LOGIT_CUTOFF = "Intercept", "(cutoff)", "(logit cutoff)"
 _CUTOFF_FLOOR = 1e-15
 _CDFS = {"logit": special.expit, "probit": special.ndtr}
 _INVERSE_CDFS = {"logit": special.logit, "probit": special.ndtri}
+_WRITTEN_INVERSE_CDFS = {"logit": log_odds, "probit": normal_quantile}
 
 
 @record(
@@ -80,6 +83,10 @@ class Rule:
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         """One row of scores for each of several rules of one `family`."""
         raise NotImplementedError
+
+    def written(self, row: WrittenRow) -> Quantity:
+        """The score of one row, for `export`."""
+        raise UnwritableError(f"its rule, {type(self).__name__}, does not state its score")
 
     def score_terms(self, names: Sequence[str]) -> Coefficients:
         """Coefficients in the data's units, which give all of the score but its `remainder`."""
@@ -206,6 +213,12 @@ class Expansion(Rule):
             return np.zeros(len(sample))
         return self.cutoff_scaling.apply(-sample.cutoff)
 
+    def written(self, row: WrittenRow) -> Quantity:
+        f = self.basis.written(self.coef, row.X) + self.kappa_0
+        if self.cutoff_scaling is None or not self.kappa_c:
+            return f
+        return f + self.kappa_c * self.cutoff_scaling.written([-row.cutoff])[0]
+
     def score_terms(self, names: Sequence[str]) -> Coefficients:
         intercept, cutoff = self.kappa_0, {}
         if self.cutoff_scaling is not None:
@@ -273,6 +286,11 @@ class Threshold(_AroundOne):
     def score_terms(self, names: Sequence[str]) -> Coefficients:
         return self.index.score_terms(names) | {f"({self.link} cutoff)": 1.0}
 
+    def written(self, row: WrittenRow) -> Quantity:
+        c = clipped(row.cutoff, _CUTOFF_FLOOR, 1 - _CUTOFF_FLOOR)
+        threshold = _WRITTEN_INVERSE_CDFS[self.link](c).named(f"{self.link} cutoff")
+        return self.index.written(row).named(f"{self.link} index") - threshold
+
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         indexes = score_all([rule.index for rule in rules], sample)
@@ -315,6 +333,10 @@ class Corrected(_AroundOne):
     def score_terms(self, names: Sequence[str]) -> Coefficients:
         return _summed([self.anchor.score_terms(names), self.correction.score_terms(names)], [1, 1])
 
+    def written(self, row: WrittenRow) -> Quantity:
+        anchor = self.anchor.written(row).named("anchor")
+        return anchor + self.correction.written(row).named("correction")
+
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:
         corrections = score_all([rule.correction for rule in rules], sample)
@@ -352,6 +374,10 @@ class Averaged(Rule):
 
     def score_terms(self, names: Sequence[str]) -> Coefficients:
         return _summed([rule.score_terms(names) for rule in self.rules], self.weights)
+
+    def written(self, row: WrittenRow) -> Quantity:
+        parts = zip(self.weights, self.rules, strict=True)
+        return total(weight * rule.written(row).named("part of average") for weight, rule in parts)
 
     @classmethod
     def score_family(cls, rules: Sequence[Self], sample: Sample) -> Array:

@@ -1,10 +1,12 @@
 """Centring and scaling, learnt on one sample and applied to others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from musvmstat.core.arrays import Array, row_blocks
+from musvmstat.core.quantities import Quantity, quantity
 from musvmstat.core.records import record
 
 # A spread this small beside the mean is rounding error.
@@ -39,6 +41,13 @@ class Scaling:
         scaled = X - self.center
         scaled /= self.scale
         return scaled
+
+    def written(self, x: Sequence[Quantity]) -> list[Quantity]:
+        """`apply`, for `export`."""
+        return [
+            (value - center) / scale if np.isfinite(scale) else quantity(0)
+            for value, center, scale in zip(x, self.center, self.scale, strict=True)
+        ]
 
     def first(self, width: int) -> "Scaling":
         return Scaling(self.center[:width], self.scale[:width])

@@ -9,8 +9,10 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.description import Obstacles
 from musvmstat.core.phrases import Passage, Phrase
+from musvmstat.core.quantities import Quantity, UnwritableError
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
+from musvmstat.core.written_row import WrittenRow
 
 
 class Loss(NamedTuple):
@@ -78,6 +80,10 @@ class Target:
 
     def predict(self, scores: Array, sample: Sample) -> Array:
         raise NotImplementedError
+
+    def written(self, score: Quantity, row: WrittenRow) -> Quantity:
+        """`predict` for one row, for `export`."""
+        raise UnwritableError(f"its target, {type(self).__name__}, does not state its prediction")
 
     def utility(self, predictions: Array, sample: Sample) -> Array:
         """What each row's prediction earns. `predictions` may have leading axes."""

@@ -11,9 +11,11 @@ from musvmstat.core.description import DUMPERT, NO_THEORY, SUN, Obstacles
 from musvmstat.core.errors import InputError
 from musvmstat.core.numerals import number, percent
 from musvmstat.core.phrases import Equation, Phrase
+from musvmstat.core.quantities import Quantity, when
 from musvmstat.core.sample import Sample, losses
 from musvmstat.core.scaling import Scaling
 from musvmstat.core.target import Loss, LossWording, Target, Wording
+from musvmstat.core.written_row import WrittenRow
 
 _DECISION = Wording(
     problem="decision",
@@ -90,6 +92,12 @@ class Decision(Target):
         if self.costs == "equal":
             return actions
         return np.where(sample.dominant == 0, actions, sample.dominant)
+
+    def written(self, score: Quantity, row: WrittenRow) -> Quantity:
+        action = when(score > 0, 1, -1)
+        if self.costs == "equal":
+            return action
+        return when(row.dominant.equals(0), action, row.dominant)
 
     def utility(self, predictions: Array, sample: Sample) -> Array:
         if self.costs == "equal":
@@ -234,6 +242,9 @@ class Quantile(Target):
 
     def predict(self, scores: Array, sample: Sample) -> Array:
         return scores
+
+    def written(self, score: Quantity, row: WrittenRow) -> Quantity:
+        return score
 
     def utility(self, predictions: Array, sample: Sample) -> Array:
         e = sample.y - predictions

@@ -155,7 +155,7 @@ class Encoder:
         )
 
     @cached_property
-    def _contrasts(self) -> dict[tuple[int, bool], Array]:
+    def contrasts(self) -> dict[tuple[int, bool], Array]:
         parts = {part for block in self.blocks for part in block if self.variables[part[0]].levels}
         return {(i, full): _contrast(self.variables[i], full)[0] for i, full in parts}
 
@@ -180,7 +180,7 @@ class Encoder:
             start = 0
             for block in self.blocks:
                 parts = [
-                    self._contrasts[i, full][values[i][rows]]
+                    self.contrasts[i, full][values[i][rows]]
                     if self.variables[i].levels
                     else values[i][rows]
                     for i, full in block

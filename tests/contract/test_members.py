@@ -39,6 +39,7 @@ ARGUMENTS = {
     "votes": lambda folder: [NEW],
     "robustness": lambda folder: [0.01],
     "save": lambda folder: [folder / "fit.musvm"],
+    "export": lambda folder: [folder / "rule.py"],
     "report": lambda folder: [folder / "fit.html", NEW],
 }
 FOREIGN = ["Maximum-utility", "Elliott", "SVM,", "hinge", "pinball", "quantile", "support vector"]

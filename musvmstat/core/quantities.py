@@ -1,0 +1,235 @@
+"""A calculation for one row as a tree, which `musvmstat.export` prints in SQL or Python.
+
+A quantity is a number, a text or a condition, and may be missing. An operation on a missing or
+unsuitable argument is missing, never an error, and a condition on one does not hold. So that this
+is true in every language, there is no "not".
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from musvmstat.core.arrays import Array
+from musvmstat.core.errors import InputError, NotApplicableError
+
+_FOLDED = {
+    "-": operator.sub, "*": operator.mul, "/": np.true_divide, "ln": np.log, "exp": np.exp,
+    "abs": abs, "sqrt": np.sqrt, "floor": np.floor,
+    "<": operator.lt, "<=": operator.le, "==": operator.eq,
+    "missing": lambda x: x != x, "known": lambda x: x == x,
+}  # fmt: skip
+# A product up to this size can join the intercept, and cost no digit that matters.
+_HARMLESS = 1e3
+
+
+class UnwritableError(NotApplicableError, InputError):
+    """A part of a fit cannot be exported. The message names it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    op: str
+    args: tuple["Quantity", ...] = ()
+    value: Any = None  # a constant's value, or the constants of an operation
+    label: str = ""  # what it is, if it deserves a line of its own
+
+    __array_ufunc__ = None  # so that a NumPy number times a quantity is a quantity
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op == "constant"
+
+    def named(self, label: str) -> "Quantity":
+        return self if self.is_constant or self.label else replace(self, label=label)
+
+    def equals(self, other: Any) -> "Quantity":
+        return operation("==", self, other)
+
+    def __add__(self, other: Any) -> "Quantity":
+        return total([self, other])
+
+    __radd__ = __add__
+
+    def __sub__(self, other: Any) -> "Quantity":
+        return self if _is(other, 0) else operation("-", self, other)
+
+    def __rsub__(self, other: Any) -> "Quantity":
+        return quantity(other) - self
+
+    def __neg__(self) -> "Quantity":
+        return -1 * self
+
+    def __mul__(self, other: Any) -> "Quantity":
+        if _is(self, 1):
+            return quantity(other)
+        return self if _is(other, 1) else operation("*", self, other)
+
+    def __rmul__(self, other: Any) -> "Quantity":
+        return quantity(other) * self
+
+    def __truediv__(self, other: Any) -> "Quantity":
+        return self if _is(other, 1) else operation("/", self, other)
+
+    def __rtruediv__(self, other: Any) -> "Quantity":
+        return quantity(other) / self
+
+    def __lt__(self, other: Any) -> "Quantity":
+        return operation("<", self, other)
+
+    def __le__(self, other: Any) -> "Quantity":
+        return operation("<=", self, other)
+
+    def __gt__(self, other: Any) -> "Quantity":
+        return operation("<", other, self)
+
+    def __ge__(self, other: Any) -> "Quantity":
+        return operation("<=", other, self)
+
+    def __and__(self, other: Any) -> "Quantity":
+        return all_of([self, other])
+
+    def __or__(self, other: Any) -> "Quantity":
+        return any_of([self, other])
+
+
+def quantity(value: Any) -> Quantity:
+    """A quantity as it is, or else a constant: a text, or a float that is NaN if missing."""
+    if isinstance(value, Quantity):
+        return value
+    return Quantity("constant", value=value if isinstance(value, str) else float(value))
+
+
+def _is(x: Any, number: float) -> bool:
+    return quantity(x).is_constant and quantity(x).value == number
+
+
+def operation(op: str, *args: Any, value: Any = None) -> Quantity:
+    """Apply one of the operations that the printers know."""
+    parts = tuple(map(quantity, args))
+    if op in _FOLDED and all(part.is_constant for part in parts):
+        with np.errstate(all="ignore"):
+            return quantity(_FOLDED[op](*(part.value for part in parts)))
+    return Quantity(op, parts, value)
+
+
+def _joined(op: str, parts: Sequence[Quantity], empty: float) -> Quantity:
+    if len(parts) < 2:
+        return parts[0] if parts else quantity(empty)
+    first, *rest = parts
+    return Quantity(op, (*first.args, *rest) if first.op == op and not first.label else (*parts,))
+
+
+def total(parts: Iterable[Any]) -> Quantity:
+    kept = [quantity(part) for part in parts if not _is(part, 0)]
+    if all(part.is_constant for part in kept):
+        return quantity(sum(part.value for part in kept))
+    return _joined("+", kept, 0)
+
+
+def all_of(conditions: Iterable[Any]) -> Quantity:
+    kept = [quantity(one) for one in dict.fromkeys(conditions) if not _is(one, 1)]
+    return quantity(0) if any(one.is_constant for one in kept) else _joined("and", kept, 1)
+
+
+def any_of(conditions: Iterable[Any]) -> Quantity:
+    kept = [quantity(one) for one in dict.fromkeys(conditions) if not _is(one, 0)]
+    return quantity(1) if any(one.is_constant for one in kept) else _joined("or", kept, 0)
+
+
+def when(condition: Quantity, yes: Any, no: Any = math.nan) -> Quantity:
+    if condition.is_constant:
+        return quantity(yes if condition.value else no)
+    return operation("when", condition, yes, no)
+
+
+def known(*parts: Quantity) -> Quantity:
+    """The condition that none of them is missing."""
+    return all_of(operation("known", part) for part in parts)
+
+
+def lookup(key: Quantity, table: Mapping[Any, Any], default: Any = math.nan) -> Quantity:
+    """The table's entry. A key that is absent or missing gives the default."""
+    if key.is_constant or not table:
+        return quantity(table.get(key.value, default))
+    return operation("lookup", key, default, value=dict(table))
+
+
+def interval(x: Quantity, breaks: Sequence[float] | Array, *, right: bool = False) -> Quantity:
+    """How many of the ascending breaks x has reached, or, with `right`, has passed."""
+    if x.is_constant:
+        return quantity(np.searchsorted(breaks, x.value, "left" if right else "right"))
+    if not len(breaks):
+        return when(known(x), 0)
+    return operation("passed" if right else "reached", x, value=tuple(map(float, breaks)))
+
+
+def least(*parts: Quantity) -> Quantity:
+    return _extreme(parts, operator.lt)
+
+
+def greatest(*parts: Quantity) -> Quantity:
+    return _extreme(parts, operator.gt)
+
+
+def _extreme(parts: Sequence[Quantity], beats: Callable[[Any, Any], Quantity]) -> Quantity:
+    if len(parts) == 1:
+        return quantity(parts[0])
+    a, b = _extreme(parts[: len(parts) // 2], beats), _extreme(parts[len(parts) // 2 :], beats)
+    return when(beats(a, b), a, b if a.is_constant else when(known(a), b))
+
+
+def clipped(x: Quantity, lower: Any, upper: Any) -> Quantity:
+    return when(x < lower, lower, when(x > upper, upper, x))
+
+
+def linear(slopes: Array, parts: Sequence[Quantity], centres: Array | None = None) -> Quantity:
+    """The sum of slope * (part - centre), with one intercept as far as accuracy allows."""
+    intercept, terms = 0.0, []
+    for j in np.flatnonzero(slopes):
+        centre = 0.0 if centres is None else centres[j]
+        if abs(slopes[j] * centre) <= _HARMLESS:
+            intercept, centre = intercept - slopes[j] * centre, 0.0
+        terms.append(slopes[j] * (parts[j] - centre))
+    return total([*terms, intercept])
+
+
+def entry(position: Quantity, values: Array) -> Quantity:
+    """values[position], or 0 where the position is missing."""
+    return lookup(position, {i: float(value) for i, value in enumerate(values) if value}, 0)
+
+
+def interpolated(x: Quantity, knots: Array, values: Array) -> Quantity:
+    """As `np.interp`: straight between the knots, and constant beyond them."""
+    piece, widths = interval(x, knots), np.diff(knots)
+    slopes = np.pad(np.diff(values) / np.where(widths > 0, widths, np.inf), 1)
+    start, base = (entry(piece, np.pad(ends, (1, 0), "edge")) for ends in (knots, values))
+    return base + entry(piece, slopes) * (clipped(x, knots[0], knots[-1]) - start)
+
+
+def piecewise(
+    function: Callable[[Array], Any], x: Quantity, breaks: Array, degrees: Sequence[int]
+) -> list[Quantity]:
+    """Each column of function(x), as the polynomial that it is between each two breaks.
+
+    The polynomials are found by interpolation. Those at the ends go on beyond the outer breaks.
+    """
+    middles, halves = (breaks[1:] + breaks[:-1]) / 2, np.diff(breaks) / 2
+    pieces = []
+    for middle, half, degree in zip(middles, halves, degrees, strict=True):
+        points = middle + half * chebyshev.chebpts1(degree + 1)
+        values = np.asarray(function(points), float).reshape(degree + 1, -1)
+        powers = np.vander((points - middle) / half, increasing=True)
+        pieces.append(np.pad(np.linalg.solve(powers, values), ((0, max(degrees) - degree), (0, 0))))
+    piece = interval(x, breaks[1:-1])
+    t, columns = (x - entry(piece, middles)) / entry(piece, halves), []
+    for coefficients in np.transpose(pieces):
+        column = entry(piece, coefficients[-1])
+        for lower in coefficients[-2::-1]:
+            column = column * t + entry(piece, lower)
+        columns.append(column if max(degrees) else when(known(x), column))
+    return columns

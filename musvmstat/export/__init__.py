@@ -1,0 +1,1 @@
+"""A rule as SQL or as a Python module, for those who run it."""

@@ -1,0 +1,89 @@
+"""The value of an expression of the formula language, for one row that is not yet known."""
+
+import datetime
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from musvmstat.core.quantities import (
+    Quantity,
+    UnwritableError,
+    all_of,
+    known,
+    lookup,
+    quantity,
+    when,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """Its columns are missing both where an input is and where it is undefined, as log(-1) is.
+
+    Only the first may be filled in, so `given` tells them apart. A truth value is 0 or 1.
+    """
+
+    columns: tuple[Quantity, ...]
+    kind: str = "number"  # or "text", "date" (as ISO text) or "duration" (in seconds)
+    given: Quantity | None = None  # None: wherever all its arguments are given
+    levels: tuple[Any, ...] = ()  # those of a text that training saw
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, value: Any) -> "Operand":
+        """An operand as it is, or else one for a quantity or a constant."""
+        if isinstance(value, Operand):
+            return value
+        if isinstance(value, datetime.date):
+            return cls((quantity(str(pd.Timestamp(value).tz_localize(None))),), "date")
+        if isinstance(value, tuple | dict) or value is None:
+            raise UnwritableError("it uses a list as a single value")
+        return cls((quantity(value),), "text" if isinstance(value, str) else "number")
+
+    @property
+    def only(self) -> Quantity:
+        if len(self.columns) != 1:
+            raise UnwritableError("it is applied to several columns")
+        return self.columns[0]
+
+    def key(self, level: Any) -> Any:
+        """A level or other constant, in the type of this operand."""
+        if self.kind == "text":
+            return f"{level:.15g}" if isinstance(level, float) else str(level)
+        return float(level)
+
+
+def operands_in(values: Iterable[Any]) -> Iterator[Operand]:
+    for value in values:
+        if isinstance(value, tuple):
+            yield from operands_in(value)
+        elif isinstance(value, Operand):
+            yield value
+
+
+def given(*values: Any) -> Quantity:
+    """The condition that no input of these values is missing. The constant NA is missing."""
+    if any(isinstance(value, float) and value != value for value in values):
+        return quantity(False)
+    return all_of(x.given for x in operands_in(values) if x.given is not None)
+
+
+def number(value: Any) -> Quantity:
+    operand = Operand.of(value)
+    if operand.kind == "number":
+        return operand.only
+    numbers = pd.to_numeric(pd.Series(operand.levels, operand.levels, object), errors="coerce")
+    if operand.kind != "text" or numbers.isna().all():
+        raise UnwritableError(f"it uses a {operand.kind} as a number")
+    return lookup(operand.only, numbers.dropna().astype(float).to_dict())
+
+
+def truth_value(condition: Quantity, *inputs: Quantity) -> Quantity:
+    """1 or 0, but missing where one of the condition's inputs is."""
+    return when(known(*inputs), when(condition, 1, 0))
+
+
+def is_true(x: Quantity) -> Quantity:
+    return (x > 0) | (x < 0)

@@ -1,0 +1,113 @@
+"""The functions that an exported module is given a copy of. Each stands above those it calls."""
+
+# mypy: allow-untyped-defs
+
+import math
+
+
+def _read_number(row, name):
+    if _empty(row, name):
+        return math.nan
+    try:
+        number = float(row[name])
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{name!r} must be a finite number, not {row[name]!r}.")
+    return number
+
+
+def _read_truth(row, name):
+    if _empty(row, name):
+        return math.nan
+    text = str(row[name]).lower()
+    if text not in ("1", "1.0", "true", "0", "0.0", "false"):
+        raise ValueError(f"{name!r} must be True or False, not {row[name]!r}.")
+    return float(text[0] in "1t")
+
+
+def _read_date(row, name):
+    if _empty(row, name):
+        return math.nan
+    if not _known(text := _iso(str(row[name]))):
+        raise ValueError(f"{name!r} must be a date like 2024-02-01, not {row[name]!r}.")
+    return text
+
+
+def _read_text(row, name):
+    if isinstance(row.get(name), str):
+        return str(row[name])
+    if _empty(row, name):
+        return math.nan
+    return str(row[name]).removesuffix(".0")
+
+
+def _empty(row, name):
+    if name not in row:
+        raise ValueError(f"The row has no {name!r}. Give None for a missing value.")
+    return row[name] is None or str(row[name]).lower() in ("", "nan", "nat", "<na>")
+
+
+def _level(value, levels, name):
+    if _known(value) and value not in levels:
+        raise ValueError(f"{name!r} is {value!r}, which the fit has not seen. It knows {levels}.")
+    return value
+
+
+def _gaussian_sum(tau, support, x):
+    return math.fsum(
+        weight * math.exp(-tau * min(math.dist(x, centre), 1e150) ** 2)
+        for weight, centre in support
+    )
+
+
+def _power(base, exponent):
+    if base == 0 and exponent < 0:
+        return math.inf
+    return _math(math.pow, base, exponent) if _known(base) and _known(exponent) else math.nan
+
+
+def _math(function, *args):
+    try:
+        return function(*args)
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        return math.nan
+
+
+def _divide(a, b):
+    return a / b if b else math.nan
+
+
+def _floor(x):
+    return float(math.floor(x)) if math.isfinite(x) else x
+
+
+def _reached(x, breaks):
+    return sum(x >= end for end in breaks) if _known(x) else math.nan
+
+
+def _passed(x, breaks):
+    return sum(x > end for end in breaks) if _known(x) else math.nan
+
+
+def _iso(text):
+    return text if _known(text) and len(text) >= 10 and text[4] == text[7] == "-" else math.nan
+
+
+def _digits(text, start, length):
+    return float(text[start : start + length] or "nan") if _known(text) else math.nan
+
+
+def _holds(test, *texts):
+    return _on_text(test, *texts) is True
+
+
+def _on_text(function, *texts):
+    return function(*texts) if all(_known(text) for text in texts) else math.nan
+
+
+def _known(value):
+    """A missing value is NaN, which alone differs from itself."""
+    return value == value

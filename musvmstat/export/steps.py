@@ -1,0 +1,117 @@
+"""A tree of quantities as a list of named steps. A `Language` spells each operation."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from musvmstat.core.quantities import Quantity
+
+# How tightly a piece of code binds.
+CHOICE, OR, AND, COMPARISON, SUM, PRODUCT, ATOM = range(7)
+_INFIX = {
+    "or": OR, "and": AND, "<": COMPARISON, "<=": COMPARISON, "==": COMPARISON,
+    "+": SUM, "-": SUM, "*": PRODUCT,
+}  # fmt: skip
+# Parsers and compilers refuse code that is nested deeply, and take a long sum for such code.
+_DEEPEST, _LONGEST_RUN, _LINE = 7, 40, 90
+
+
+class Code(NamedTuple):
+    text: str
+    binding: int = ATOM
+    height: int = 0
+    uses: frozenset[str] = frozenset()  # the names of steps
+    size: int = 1  # were each name replaced by its code
+
+
+class Step(NamedTuple):
+    name: str
+    label: str
+    code: Code
+
+
+class Language:
+    words: Mapping[str, str] = {}  # for the infix operations that are not spelt as they are named
+    templates: Mapping[str, str] = {}  # for other operations, with {0} for the first argument
+
+    def literal(self, value: Any) -> str:
+        raise NotImplementedError
+
+    def special(self, node: Quantity, args: Sequence[Code]) -> tuple[str, int]:
+        """The code of an operation that has no template, and how tightly it binds."""
+        raise NotImplementedError
+
+    def repeats_argument(self, node: Quantity) -> bool:
+        """Whether the operation's code holds an argument twice, which then needs a name."""
+        return self.templates.get(node.op, "").count("{0}") > 1
+
+
+def bracketed(code: Code, binding: int = ATOM) -> str:
+    return code.text if code.binding >= binding else f"({code.text})"
+
+
+def walk(roots: Iterable[Quantity]) -> list[Quantity]:
+    """Each quantity once, arguments first."""
+    seen: dict[Quantity, bool] = {}
+    order, pending = [], [(root, False) for root in roots][::-1]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready:
+            order.append(node)
+        elif node not in seen:
+            seen[node] = True
+            pending += [(node, True), *((arg, False) for arg in reversed(node.args))]
+    return order
+
+
+def plan(outputs: Sequence[Quantity], language: Language) -> tuple[list[Step], list[Code]]:
+    """The steps in order, and the outputs' code. What is labelled, shared or deep is a step."""
+    nodes = walk(outputs)
+    counts = Counter(outputs)
+    for node in nodes:
+        counts.update(node.args * (2 if language.repeats_argument(node) else 1))
+    steps: list[Step] = []
+    codes: dict[Quantity, Code] = {}
+    for node in nodes:
+        code = _spelt(node, [codes[arg] for arg in node.args], language)
+        is_shared = counts[node] > 1 and node.op != "known"
+        if not node.is_constant and (node.label or is_shared or code.height >= _DEEPEST):
+            name = _identifier(node.label, len(steps) + 1)
+            steps.append(Step(name, node.label, code))
+            code = Code(name, uses=frozenset([name]), size=code.size)
+        codes[node] = code
+    return steps, [codes[output] for output in outputs]
+
+
+def _identifier(label: str, position: int) -> str:
+    """The number keeps it apart from every keyword and every other name."""
+    words = re.sub(r"[^a-z0-9]+", "_", label.lower()).lstrip("_0123456789")[:32].rstrip("_")
+    return f"{words or 'step'}_{position}"
+
+
+def _spelt(node: Quantity, args: list[Code], language: Language) -> Code:
+    if node.is_constant:
+        text = language.literal(node.value)
+        return Code(text, PRODUCT if text.startswith("-") else ATOM)
+    height = 1 + max((arg.height for arg in args), default=0)
+    if node.op in _INFIX:
+        binding = _INFIX[node.op]
+        parts = [bracketed(arg, binding + (i > 0)) for i, arg in enumerate(args)]
+        text = _infix(language.words.get(node.op, node.op), parts)
+    elif node.op in language.templates:
+        text, binding = language.templates[node.op], ATOM
+        text = text.format(*(bracketed(arg, SUM) for arg in args))
+    else:
+        text, binding = language.special(node, args)
+    size = 1 + sum(arg.size for arg in args) * (2 if language.repeats_argument(node) else 1)
+    return Code(text, binding, height, frozenset().union(*(arg.uses for arg in args)), size)
+
+
+def _infix(word: str, parts: list[str]) -> str:
+    while len(parts) > _LONGEST_RUN:
+        runs = range(0, len(parts), _LONGEST_RUN)
+        parts = [f"({_infix(word, parts[start : start + _LONGEST_RUN])})" for start in runs]
+    if len(parts) > 2 and sum(map(len, parts)) > _LINE:
+        return f"\n        {word} ".join(parts)
+    return f" {word} ".join(parts)
