@@ -17,7 +17,7 @@ from numpy.polynomial import chebyshev
 from musvmstat.core.arrays import Array
 from musvmstat.core.errors import InputError, NotApplicableError
 
-_FOLDED = {
+_FOLDED: dict[str, Callable[..., Any]] = {
     "-": operator.sub, "*": operator.mul, "/": np.true_divide, "ln": np.log, "exp": np.exp,
     "abs": abs, "sqrt": np.sqrt, "floor": np.floor,
     "<": operator.lt, "<=": operator.le, "==": operator.eq,
@@ -190,7 +190,7 @@ def clipped(x: Quantity, lower: Any, upper: Any) -> Quantity:
 def linear(slopes: Array, parts: Sequence[Quantity], centres: Array | None = None) -> Quantity:
     """The sum of slope * (part - centre), with one intercept as far as accuracy allows."""
     intercept, terms = 0.0, []
-    for j in np.flatnonzero(slopes):
+    for j in np.flatnonzero(slopes).tolist():
         centre = 0.0 if centres is None else centres[j]
         if abs(slopes[j] * centre) <= _HARMLESS:
             intercept, centre = intercept - slopes[j] * centre, 0.0

@@ -113,7 +113,7 @@ def as_sql(calculation: Calculation, notes: Sequence[str], keep: Sequence[str]) 
     _check_names([*dict.fromkeys([*calculation.inputs, *keep])], keep)
     steps, outputs = plan([calculation.score, calculation.action], _Sql())
     level: dict[str, int] = {}
-    levels, last_use = defaultdict(list), {}
+    levels, last_use = defaultdict(list), dict[str, int]()
     for step in steps:
         level[step.name] = 1 + max((level[name] for name in step.code.uses), default=0)
         levels[level[step.name]].append(step)

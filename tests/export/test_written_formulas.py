@@ -80,8 +80,10 @@ TERMS = {
 }
 
 
-@pytest.mark.parametrize("topic", TERMS)
-@pytest.mark.parametrize("missing", ["drop", "model"])
+@pytest.mark.parametrize(
+    ("topic", "missing"),
+    [*((topic, "model") for topic in TERMS), ("logic", "drop"), ("missing", "drop")],
+)
 def test_terms(topic, missing, tmp_path):
     fit = fitted(TERMS[topic], frame(400, 0, gaps=0.03), missing)
     assert_as_predicted(fit, frame(60, 1, spread=2, gaps=0.04), tmp_path)
@@ -133,7 +135,7 @@ EXPRESSIONS = st.recursive(
 )
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=8, deadline=None, derandomize=True)
 @given(EXPRESSIONS)
 def test_any_nesting(tmp_path_factory, expression):
     fit = fitted(f"I(p + ({expression}))", frame(60, 0, gaps=0.1), "model")

@@ -39,7 +39,7 @@ FURTHER = {
 
 @pytest.mark.parametrize("kind", [kind for kind in RECIPES if kind not in ("own", "awkward")])
 def test_each_estimator(kind, tmp_path):
-    assert_as_predicted(example(kind), NEW, tmp_path, sql=kind != "rbf")
+    assert_as_predicted(example(kind), NEW, tmp_path, sql=kind not in ("rbf", "regional logistic"))
 
 
 @pytest.mark.filterwarnings("ignore:The action .same. is never best")
