@@ -11,6 +11,7 @@ from benchmarks import (
     linear,
     localized,
     many_rules,
+    predicting,
     seeds,
     tuning,
 )
@@ -28,6 +29,7 @@ def main():
         "liquid": partial(localized.peer, python=given.liquid),
         "million": localized.scale,
         "localized": localized.accuracy,
+        "predicting": predicting.main,
         "tuning": tuning.main,
         "coverage": coverage.main,
         "rules": many_rules.main,

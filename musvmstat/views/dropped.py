@@ -11,7 +11,7 @@ _LEVEL = 0.05
 
 
 class Dropped(NamedTuple):
-    count: int
+    nobs: int
     share: float  # of the rows that missing="model" would use
     mean: float  # of their outcomes; for two outcomes, the share of +1
     mean_of_used: float

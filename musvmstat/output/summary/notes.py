@@ -59,9 +59,9 @@ def dropped(names: Names) -> Iterator[Note]:
     rows = dropped_rows(names.study)
     if rows is None or not (rows.share > _MANY_DROPPED or rows.differ):
         return
-    verbs = "lacks a covariate and was" if rows.count == 1 else "lack a covariate and were"
+    verbs = "lacks a covariate and was" if rows.nobs == 1 else "lack a covariate and were"
     sentences: list[Text] = [
-        f"{counted(rows.count, 'row')} ({percent(rows.share)}) {verbs} left out; new rows that "
+        f"{counted(rows.nobs, 'row')} ({percent(rows.share)}) {verbs} left out; new rows that "
         "lack one get no prediction."
     ]
     if rows.differ and names.study.schema.levels:
