@@ -29,7 +29,9 @@ def residuals(F, problem, coef, kappa_c, kappa_0):
 def objective(F, problem, mu, coef, kappa_c, kappa_0, power=2):
     """The primal objective of a rule; `power` is 1 for the L1 penalty."""
     e = residuals(F, problem, coef, kappa_c, kappa_0)
-    penalized = np.append(coef, [kappa_c, kappa_0 * (problem.intercept == "penalized")])
+    penalized = np.append(
+        coef, [kappa_c * (power == 2), kappa_0 * (problem.intercept == "penalized")]
+    )
     loss = np.where(e > 0, problem.hi * e, problem.lo * e).sum()
     return loss + mu / 2 * (np.abs(penalized) ** power).sum()
 
@@ -65,6 +67,7 @@ def piqp_rules(F, problem, mus, tolerance):
 def lp_rule(F, problem, mu):
     """(coef, kappa_c, kappa_0) under the L1 penalty, by HiGHS, with k split into its two signs."""
     X, penalized, lower = _columns(F, problem)
+    penalized[lower == 0] = 0  # kappa_c
     n, p = X.shape
     cost = n * np.concatenate([mu / 2 * penalized, mu / 2 * penalized, problem.hi, -problem.lo])
     A = sparse.hstack([X, -X, sparse.eye(n), -sparse.eye(n)])

@@ -1,7 +1,7 @@
-"""The L1-SVM of Sun's S.4.4: the loss of `problem.py` plus (mu / 2) (|coef|_1 + kappa_c).
+"""The sparse MU-SVM and Sun's L1-SVM (S.4.4): the loss of `problem.py` plus (mu / 2) |coef|_1.
 
-The dual is to maximise r'a over lo <= a <= hi with |F'a| <= mu / 2 and z'a <= mu / 2. A free
-intercept adds sum(a) = 0; a penalized one adds |kappa_0| to the penalty.
+kappa_c >= 0 is not penalized. The dual is to maximise r'a over lo <= a <= hi with |F'a| <= mu / 2
+and z'a <= 0. A free intercept adds sum(a) = 0; a penalized one adds |kappa_0| to the penalty.
 """
 
 from collections.abc import Sequence

@@ -33,6 +33,9 @@ def certify(design: DesignMatrix, mus: Array, k: Array, a: Array) -> list[Certif
     a = np.minimum(np.maximum(a[:, : design.n], problem.lo), problem.hi)
     if design.free:
         a = balanced(a)
+    frees_cutoff = problem.z is not None and design.penalty == "l1"
+    if frees_cutoff:
+        a = _without_cutoff_pull(design, a)
     pull = a @ design.columns[:m].T
     if problem.z is not None:
         k[:, d] = np.maximum(k[:, d], 0.0)
@@ -50,6 +53,8 @@ def certify(design: DesignMatrix, mus: Array, k: Array, a: Array) -> list[Certif
         shrink = np.ones(len(mus))
     else:
         # The dual of the L1 problem needs |X'a| <= mu / 2.
+        if frees_cutoff:
+            slopes, pull, blur = (np.delete(each, d, axis=1) for each in (slopes, pull, blur))
         shrink = 1 / ((np.abs(pull) - blur) * 2 / mu).max(axis=1, initial=1.0)
         a = a * shrink[:, None]
         gap = np.abs(mu / 2 * np.abs(slopes) - shrink[:, None] * pull * slopes).sum(axis=1)
@@ -68,6 +73,21 @@ def certify(design: DesignMatrix, mus: Array, k: Array, a: Array) -> list[Certif
 def certify_one(design: DesignMatrix, mu: float, k: Array, a: Array) -> Certified:
     """`certify` for a single mu."""
     return certify(design, np.array([mu]), k[None], a[None])[0]
+
+
+def _without_cutoff_pull(design: DesignMatrix, a: Array) -> Array:
+    """Restore z'a <= 0, which an unpenalized kappa_c needs, by a short step within the box."""
+    problem, z = design.problem, design.columns[design.d]
+    if design.free:  # sum(a) = 0, so z may be measured from where the two signs' rows overlap
+        low, high = z[problem.hi > 0].min(initial=z.max()), z[problem.lo < 0].max(initial=z.min())
+        z = z if low < 0 < high else z - (low + high) / 2
+    corner = problem.hi * (z < 0) + problem.lo * (z > 0)
+    corner = balanced(corner) if design.free else corner
+    if (room := -(corner @ z)) > 0:
+        excess = np.maximum(a @ z, 0.0)[:, None]
+        return a + excess / (excess + room) * (corner - a)
+    a = a * (z == 0)  # z alone separates the other rows
+    return balanced(a) if design.free else a
 
 
 def balanced(a: Array) -> Array:

@@ -68,7 +68,9 @@ def solutions(design: DesignMatrix, fits: list[Certified], finish: str) -> list[
         for j in np.flatnonzero(inside < 0.05):
             kappa_0[j] = problem.best_intercept(design.residuals(k[j]) + kappa_0[j])
     slopes = np.abs(k[:, :m])
-    norms = slopes.sum(axis=1) if design.penalty == "l1" else np.sqrt((slopes**2).sum(axis=1))
+    norms = (
+        slopes[:, :d].sum(axis=1) if design.penalty == "l1" else np.sqrt((slopes**2).sum(axis=1))
+    )
     scalars = zip(k[:, d:m].sum(axis=1).tolist(), kappa_0.tolist(), norms.tolist(), strict=True)
     return [
         Solution(fit.k[:d], kappa_c, intercept, fit.a, norm, fit.objective, fit.gap, finish)

@@ -92,7 +92,9 @@ class DesignMatrix:
     def penalty_size(self, k: Array) -> Array:
         """The squared L2 norm or the L1 norm of the penalized coefficients."""
         k = k[..., : self.penalized]
-        return np.abs(k).sum(axis=-1) if self.penalty == "l1" else np.vecdot(k, k)
+        if self.penalty == "l2":
+            return np.vecdot(k, k)
+        return np.abs(k[..., : self.d]).sum(axis=-1) + np.abs(k[..., self.slopes :]).sum(axis=-1)
 
     def residuals(self, k: Array) -> Array:
         return self.problem.r - k @ self.columns
@@ -111,6 +113,7 @@ class DesignMatrix:
         else:
             ridge[:, : self.penalized] = mus[:, None]
         if problem.z is not None:
-            hi[:, n + np.searchsorted(self.pinned, self.d)] = prohibitive
+            sign_row = n + np.searchsorted(self.pinned, self.d)
+            lo[:, sign_row], hi[:, sign_row] = 0.0, prohibitive
         r = np.concatenate([problem.r, np.zeros(len(self.pinned))])
         return Program(self.Xt, r, box, ridge, n)

@@ -57,6 +57,7 @@ def assert_optimal(F, problem, mu, fit, power=2, gap=FINAL_GAP):
     z_pull = 0 if problem.z is None else max(problem.z @ a, 0)
     pull = np.append(a @ F, [z_pull, a.sum() * (problem.intercept == "penalized")])
     if power == 1:
+        assert z_pull <= 1e-14 * np.abs(0 if problem.z is None else problem.z).max()
         assert np.abs(pull).max() <= mu / 2 + 1e-14 * np.abs(F).max(initial=1)
     dual = problem.r @ a - (pull @ pull / (2 * mu) if power == 2 else 0)
     primal = objective(F, problem, mu, *rule(fit), power)
