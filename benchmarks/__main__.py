@@ -5,6 +5,7 @@ from functools import partial
 
 from benchmarks import (
     coverage,
+    decisions,
     discrepancy,
     guarantee,
     kernel,
@@ -34,6 +35,8 @@ def main():
         "coverage": coverage.main,
         "rules": many_rules.main,
         "guarantee": guarantee.main,
+        "actions": decisions.actions,
+        "sparse": decisions.sparse,
         "seeds": seeds.main,
         "discrepancy": discrepancy.main,
     }

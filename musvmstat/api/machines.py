@@ -73,8 +73,13 @@ class MachineOptions(Options):
             solver=check.one_of("solver", self.solver, ("auto", "quadprog")),
             penalty=check.one_of("penalty", penalty, _PENALTIES),
         )
-        if machine.penalty == "l1" and (name not in ("linear", "poly") or machine.solver != "auto"):
-            raise InputError('penalty="l1" needs kernel="linear" or "poly", and solver="auto".')
+        if machine.penalty == "l1" and name not in ("linear", "poly"):
+            raise InputError(
+                'penalty="l1" drops coefficients, so it needs explicit features: kernel="linear" '
+                'or "poly". For a bend, write a term such as bs(x, df=4) in the formula.'
+            )
+        if machine.penalty == "l1" and machine.solver != "auto":
+            raise InputError('penalty="l1" gives a linear program, which needs solver="auto".')
         return machine
 
     @property

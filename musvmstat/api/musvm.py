@@ -24,6 +24,7 @@ from musvmstat.learners.regions import as_regions
 from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.results.fit import Fit
+from musvmstat.solvers.problem import Intercept
 from musvmstat.training.options import DecisionOptions
 from musvmstat.utility import PayoffFunction, Utility
 
@@ -231,7 +232,7 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
         return self._is_learnt if loss is None else loss == "logistic"
 
     def _hinge(self, schema: Schema) -> Machine:
-        return self.machine(
+        machine = self.machine(
             schema,
             Decision(),
             rho=self.rho,
@@ -239,6 +240,12 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
             penalty=self.penalty,
             kind=LearntHinge if self._is_learnt else Machine,
         )
+        if machine.penalty == "l2":
+            return machine
+        if self.intercept == "penalized":
+            raise InputError('penalty="l1" never drops the intercept, so it cannot be "penalized".')
+        intercept: Intercept = "free" if schema.has_intercept else "none"
+        return replace(machine, mu=machine.mu or "sparse", intercept=intercept)
 
     def _logistic(self, schema: Schema) -> Machine:
         hinge = self._hinge(schema)

@@ -64,6 +64,7 @@ class Description:
     remarks: tuple[Remark, ...] = ()  # likewise
     solver: Words = ""  # how the problem was solved; by default, what the certificate says
     terms: tuple[str, ...] = ()  # coefficients that are listed even where they are zero
+    selects_terms: bool = False  # whether its penalty sets coefficients to exactly 0
     coefficient_note: Words = ""
     advice: Words = ""  # what to try where a logit earned more
     anchor: str = ""  # what the rule was shrunk toward: "the logit"

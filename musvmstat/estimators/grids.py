@@ -26,6 +26,15 @@ def series_mu(n: int, variance: float) -> Array:
     return variance * np.geomspace(4.0, 2.0**-12 / n, 13)
 
 
+def sparse_mu(n: int, variances: Array) -> Array:
+    """For the L1 penalty, from no term to nearly all. Terms enter fast, so the steps are short.
+
+    A feature's pull on the hinge is at most about its standard deviation, against mu / 2. By chance
+    alone it is about that over sqrt(n).
+    """
+    return np.geomspace(2 * np.sqrt(variances.max()), 0.03 * np.sqrt(variances.min() / n), 25)
+
+
 def kernel_mu(n: int, variance: float) -> Array:
     """For a kernel whose functions have this variance; the Gaussian's is at most 1."""
     return variance * 2.0 ** np.arange(4, -9, -2) / n

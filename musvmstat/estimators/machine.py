@@ -61,7 +61,7 @@ class Machine(Estimator):
 
     loss: Target
     kernel: Literal["series", "rbf"] | UserFunction
-    mu: tuple[float, ...] | Literal["paper", "rate"] | None
+    mu: tuple[float, ...] | Literal["paper", "rate", "sparse"] | None
     tau: tuple[float, ...] | None
     degree: tuple[int, ...]
     rho: tuple[float, ...]
@@ -234,6 +234,8 @@ class Machine(Estimator):
         n = max(1, len(sample))
         if self.mu == "rate":
             return grids.rate_mu(n)
+        if self.mu == "sparse":
+            return grids.sparse_mu(n, self._variances(sample))
         if self.mu is not None:
             return grids.paper_mu(n) if self.mu == "paper" else self.mu
         if self.kernel == "series":

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from musvmstat.estimators.machine import Machine
 
 _QUICK_KERNEL_ROWS = 3_000
+_SIMPLER = r"A larger $\mu$ gives a simpler rule."
+_SPARSER = r"The terms' coefficients are $\beta$, and a larger $\mu$ sets more of them to 0."
 _ORIGIN = Remark(
     Phrase(
         "A polynomial rule depends on each covariate's origin. Where one lies far from 0, as a "
@@ -42,7 +44,7 @@ def describe_machine(machine: "Machine", fitted: Fitted) -> Description:
     parameters = [MU, DEGREE] if is_series else [MU, TAU] if machine.kernel == "rbf" else [MU]
     if machine.margins(fitted.setting):
         parameters.append(RHO)
-    norm = r"\|f\|_1" if machine.penalty == "l1" else r"\|f\|^2"
+    norm = r"\|\beta\|_1" if machine.penalty == "l1" else r"\|f\|^2"
     remarks = [_ORIGIN] if max(machine.degree) > 1 else []
     if not fitted.rule.certificate_of_worst.converged:
         remarks.append(_UNCERTIFIED)
@@ -54,11 +56,12 @@ def describe_machine(machine: "Machine", fitted: Fitted) -> Description:
         method=(
             Phrase(words.aim),
             Equation(rf"\sum_{{i=1}}^n w_i {words.tex} + \frac{{\mu}}{{2}} {norm},"),
-            Phrase(words.weights + r" A larger $\mu$ gives a simpler rule."),
+            Phrase(f"{words.weights} {_SPARSER if machine.penalty == 'l1' else _SIMPLER}"),
         ),
         remarks=tuple(remarks),
         solver=certified_solver(fitted.rule),
         terms=(CUTOFF,) if machine.include_cutoff else (),
+        selects_terms=machine.penalty == "l1",
         coefficient_note="No standard errors are known for this estimator.",
         advice=Phrase('Consider `anchor="logit"`.') if is_musvm else "",
         quick_rows=Description.quick_rows if is_series else _QUICK_KERNEL_ROWS,

@@ -116,6 +116,16 @@ class Encoder:
         return np.unique(np.array(terms, int), return_inverse=True)[1]
 
     @cached_property
+    def term_labels(self) -> tuple[str, ...]:
+        """For each feature, its term as a formula writes it: `region` for `region[T.north]`."""
+        term_of = _blocks(self.schema, list(self.variables))
+        terms = ((),) * self.schema.has_intercept + self.schema.terms
+        return tuple(
+            ":".join(self.variables[i].expression.label for i in terms[term_of[block]])
+            for block in self._feature_blocks
+        ) + tuple(map(indicator_name, self.indicators))
+
+    @cached_property
     def sources(self) -> tuple[tuple[str, ...], ...]:
         """For each feature, the user's columns that it is made from: `x` for `lag(log(x))`."""
         return tuple(

@@ -32,7 +32,8 @@ class Search:
         Returns
         -------
         DataFrame
-            A row for each candidate, simplest first. `n_support` comes from a fit on all rows.
+            A row for each candidate, simplest first. `n_support`, and a sparse rule's `n_terms`,
+            come from a fit on all rows.
 
         Examples
         --------
@@ -40,6 +41,24 @@ class Search:
         ['mu', 'mean_utility', 'se', 'n_support']
         """
         return search_table.cv_table(self._study)
+
+    @property
+    def path(self) -> pd.DataFrame:
+        """The coefficients of every candidate, fitted on all rows.
+
+        Returns
+        -------
+        DataFrame
+            A row for each candidate, under the parameters that vary, and a column for each of
+            `params`.
+
+        Examples
+        --------
+        >>> sparse = musvm("repaid ~ duration + age", loans, profit, penalty="l1", mu=[2, 0.01])
+        >>> (sparse.cv.path["age"] == 0).to_dict()
+        {2.0: True, 0.01: False}
+        """
+        return search_table.coefficients(self._study)
 
     @property
     def folds(self) -> pd.Series | pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -44,10 +45,12 @@ class MUSVMClassifier(ClassifierMixin, BaseEstimator):
         returns their names.
     formula : str, optional
         The terms, as in "log(amount) + age". A left side only names `y`. None is every column.
-    kernel, penalty, mu, tau, degree, rho, include_cutoff, standardize, intercept, anchor, regions
+    kernel, loss, penalty, mu, tau, degree, rho, include_cutoff, standardize, intercept : optional
         As in `musvm`.
-    cv, cluster, time, unit, horizon, select, weights, functions, solver, seed, n_jobs
-        As in `musvm`. They name columns of `X`.
+    anchor, regions, cv, horizon, select, functions, solver, seed, n_jobs : optional
+        As in `musvm`. `cv` may also be a list of splits.
+    cluster, time, unit, weights : str, optional
+        As in `musvm`, for columns of `X`, which follow the rows through every split.
     positive : object, optional
         The class that the payoffs call positive. None is the second of `classes_`.
     missing : {"raise", "drop", "model"}
@@ -79,6 +82,7 @@ class MUSVMClassifier(ClassifierMixin, BaseEstimator):
         formula: str | None = None,
         *,
         kernel: str | Callable[..., Any] = "linear",
+        loss: str | None = None,
         penalty: str = "l2",
         mu: Grid | str = None,
         tau: Grid = None,
@@ -106,6 +110,7 @@ class MUSVMClassifier(ClassifierMixin, BaseEstimator):
         self.utility = utility
         self.formula = formula
         self.kernel = kernel
+        self.loss = loss
         self.penalty = penalty
         self.mu = mu
         self.tau = tau
@@ -224,6 +229,33 @@ class MUSVMClassifier(ClassifierMixin, BaseEstimator):
         """
         study, sample = self._sample(X)
         return self._sign * study.target.deciding(study.rule.score(sample), sample)
+
+    def _models_probability(self) -> bool:
+        return self.loss == "logistic" or (self.loss is None and self.kernel == "auto")
+
+    @available_if(_models_probability)
+    def predict_proba(self, X: Any) -> Array:
+        """Give each class's probability, which only the logistic loss estimates.
+
+        Parameters
+        ----------
+        X : DataFrame or array
+            Rows with the columns that `fit` was given.
+
+        Returns
+        -------
+        ndarray
+            A column for each of `classes_`. `predict` cuts at the payoffs' cutoff, not at 1/2.
+
+        Examples
+        --------
+        >>> model = MUSVMClassifier(profit, "duration", loss="logistic", mu=0.1)
+        >>> model.fit(loans, loans["repaid"]).predict_proba(loans).shape
+        (1000, 2)
+        """
+        study, sample = self._sample(X)
+        p = study.rule.probability(sample)
+        return np.column_stack([1 - p, p][:: self._sign])
 
     def _sides(self, frame: pd.DataFrame, name_of_y: Any) -> tuple[str, str]:
         """What to call y, and the terms. A column of X with that name gives way to y."""

@@ -9,6 +9,7 @@ from musvmstat.estimators.estimator import Setting
 from musvmstat.learners.protocol import Penalties, Tuning
 from musvmstat.learners.splits import TEST, TRAIN
 from musvmstat.training.study import Study
+from musvmstat.views import sparsity
 from musvmstat.views.predictions import on_all_rows
 from musvmstat.views.support import support_on_path
 
@@ -48,7 +49,18 @@ def cv_table(study: Study) -> pd.DataFrame:
     table = _candidates(study, tuning_of(study))
     if study.offers("support"):
         table["n_support"] = [support_on_path(study, j) for j in range(len(table))]
+    if sparsity.is_sparse(study):
+        path = sparsity.coefficient_path(study)
+        table["n_terms"] = [sparsity.kept_terms(study, row).sum() for _, row in path.iterrows()]
     return table
+
+
+def coefficients(study: Study) -> pd.DataFrame:
+    tuning = tuning_of(study, "cv.path")
+    if form := study.rule.remainder:
+        raise study.refuse("cv.path", f"the rule holds {form}, so it has no coefficients")
+    settings = pd.DataFrame(list(tuning.candidates))[tuning.varied or list(tuning.candidates[0])]
+    return sparsity.coefficient_path(study).set_axis(settings.set_index(list(settings)).index)
 
 
 def _candidates(study: Study, tuning: Tuning) -> pd.DataFrame:

@@ -25,7 +25,6 @@ from musvmstat.output.plots.regions_plot import regions as draw_regions
 from musvmstat.output.summary import facts, logit_estimates, tables
 from musvmstat.training.study import Study
 from musvmstat.views import measures
-from musvmstat.views.coefficients import parametric_part
 from musvmstat.views.logit_tables import logit_tables
 
 _COEFFICIENTS = 60
@@ -51,7 +50,7 @@ def _coefficients(names: Names) -> Iterator[Block]:
         return
     if form and measures.moved_regions(study):
         yield paragraph("The coefficients below leave out {form}.", form=form)
-    values = parametric_part(study)
+    values = tables.reported(study)
     if not len(values):
         return
     shown = tables.largest(study, values, _COEFFICIENTS)

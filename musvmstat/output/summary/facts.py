@@ -8,13 +8,15 @@ from musvmstat.core.numerals import counted
 from musvmstat.output.content import Span, Text, joined, markup
 from musvmstat.output.naming import Names, parameter_symbol
 from musvmstat.training.study import Study
-from musvmstat.views import measures
+from musvmstat.views import measures, sparsity
+from musvmstat.views.coefficients import parametric_part
 from musvmstat.views.overview import nobs
 from musvmstat.views.support import support_mask
 
 Fact = tuple[Text, Text]
 
 _COLUMNS_NAMED = 3
+_TERMS_NAMED = 12
 
 
 def about_data(names: Names) -> Iterator[Fact]:
@@ -32,6 +34,8 @@ def about_fit(names: Names) -> Iterator[Fact]:
         yield label, names.say(words)
     if chosen := tuning(study):
         yield "Tuning", chosen
+    if sparsity.is_sparse(study):
+        yield from _terms(names)
     yield "Rule", _behaviour(names)
     if study.description.anchor:
         yield "Anchor", _anchor(study)
@@ -120,6 +124,16 @@ def tuning(study: Study) -> Text:
     else:
         how = "not tuned" if values else ""
     return joined(", ", [values, how])
+
+
+def _terms(names: Names) -> Iterator[Fact]:
+    kept = sparsity.kept_terms(names.study, parametric_part(names.study))
+    for label, terms in (("Kept", kept.index[kept]), ("Dropped", kept.index[~kept])):
+        listed = [names.term(term) for term in terms[:_TERMS_NAMED]]
+        if len(terms) > _TERMS_NAMED:
+            listed.append(f"and {len(terms) - _TERMS_NAMED:,} more")
+        count = f"{len(terms):,} of {counted(len(kept), 'term')}"
+        yield label, f"{count}: {', '.join(listed)}" if listed else "no term"
 
 
 def _behaviour(names: Names) -> Text:

@@ -11,7 +11,7 @@ from musvmstat.output.content import Block, Table, Text, Values, joined, markup
 from musvmstat.output.naming import Names, level_name, parameter_symbol
 from musvmstat.output.summary import logit_estimates
 from musvmstat.training.study import Study
-from musvmstat.views import measures
+from musvmstat.views import measures, sparsity
 from musvmstat.views.coefficients import parametric_part
 from musvmstat.views.logit_tables import logit_tables
 from musvmstat.views.region_table import region_table
@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 
 def coefficients(names: Names, most: int) -> Iterator[Block]:
     study = names.study
-    values = parametric_part(study)
+    values = reported(study)
     if not len(values):
         return
     shown = largest(study, values, most)
@@ -31,6 +31,12 @@ def coefficients(names: Names, most: int) -> Iterator[Block]:
     else:
         pairs = list(zip(shown.index, coefficient_cells(shown), strict=True))
         yield Values(pairs, coefficient_caption(study), note)
+
+
+def reported(study: Study) -> pd.Series:
+    """The coefficients to list, which are not those of the terms that a sparse rule drops."""
+    values = parametric_part(study)
+    return sparsity.without_dropped(study, values) if sparsity.is_sparse(study) else values
 
 
 def coefficient_cells(values: pd.Series) -> list[str]:
@@ -45,7 +51,9 @@ def largest(study: Study, values: pd.Series, most: int) -> pd.Series:
     """The terms that move the score most, in the formula's order. Rounding error becomes 0."""
     sizes = measures.standardized(study, measures.spreads(study)).abs()
     values = values.mask((sizes > 0) & (sizes < _ROUNDING * sizes.max()), 0.0)
-    sizes = sizes.mask(sizes.isna() | (sizes.index == CUTOFF), np.inf)
+    sizes = sizes.mask(sizes.isna() | (sizes.index == CUTOFF), np.inf)[values.index]
+    if sparsity.is_sparse(study):
+        return values[sparsity.whole_terms(study, sizes, most)]
     return values[values.index.isin(sizes.nlargest(most).index)]
 
 

@@ -1,0 +1,58 @@
+"""Which terms a sparse rule keeps. A term of several columns, as a factor is, counts as one."""
+
+from collections import Counter
+from itertools import combinations_with_replacement
+
+import pandas as pd
+
+from musvmstat.core.bases import monomial_names
+from musvmstat.training.study import Study
+from musvmstat.views.coefficients import parametric_part
+
+
+def is_sparse(study: Study) -> bool:
+    """Whether the rule is a list of coefficients that its penalty can shorten."""
+    return study.description.selects_terms and not study.rule.remainder
+
+
+def kept_terms(study: Study, values: pd.Series) -> pd.Series:
+    """For each term among these coefficients, whether any of its columns has one that is not 0."""
+    terms = _terms(study).reindex(values.index).dropna()
+    return (values[terms.index] != 0).groupby(terms, sort=False).any()
+
+
+def without_dropped(study: Study, values: pd.Series) -> pd.Series:
+    """The coefficients of the terms that are kept, with the intercept and the cutoff."""
+    kept = kept_terms(study, values)
+    return values[~_terms(study).reindex(values.index).isin(kept.index[~kept])]
+
+
+def whole_terms(study: Study, sizes: pd.Series, most: int) -> pd.Index:
+    """The `most` largest coefficients, and the other columns of their terms."""
+    terms, largest = _terms(study).reindex(sizes.index), sizes.nlargest(most).index
+    return sizes.index[sizes.index.isin(largest) | terms.isin(terms[largest].dropna())]
+
+
+def coefficient_path(study: Study) -> pd.DataFrame:
+    """The coefficients of each candidate of the search, fitted on all rows."""
+    rows = [parametric_part(study, rule) for rule in study.path]
+    columns = max(rows, key=len).index  # a lower degree has only some of the terms
+    return pd.DataFrame(rows).reindex(columns=columns).fillna(0.0).reset_index(drop=True)
+
+
+def _terms(study: Study) -> pd.Series:
+    """The term of each coefficient that the penalty may drop, by the coefficient's name."""
+    return study.once("terms", lambda: _find_terms(study))
+
+
+def _find_terms(study: Study) -> pd.Series:
+    encoder = study.model.encoder
+    tried = study.tuning.candidates if study.tuning else [study.learnt.setting]
+    degree = int(max(setting["degree"] for setting in tried))
+    labels = [
+        ":".join(name if power == 1 else f"{name}^{power}" for name, power in Counter(of).items())
+        for order in range(1, degree + 1)
+        for of in combinations_with_replacement(encoder.term_labels, order)
+    ]
+    terms = pd.Series(labels, monomial_names(encoder.names, degree), dtype=object)
+    return terms[~terms.index.duplicated()]
