@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from math import comb, prod
 
@@ -15,6 +15,11 @@ from musvmstat.core.limits import check_design_size
 from musvmstat.core.quantities import Quantity, UnwritableError, linear, quantity
 from musvmstat.core.records import record
 from musvmstat.core.scaling import Scaling
+
+_SUPPORT_VECTORS = (
+    "its support vectors, each of which is one person's covariates, with a coefficient whose sign "
+    "tells of that person's outcome"
+)
 
 
 def count_monomials(n_inputs: int, degree: int) -> int:
@@ -85,6 +90,10 @@ class Basis:
         """g(x) for one row, for `export`."""
         raise UnwritableError(f"its basis, {type(self).__name__}, does not state its functions")
 
+    def pruned(self, coef: Array) -> tuple["Basis", Array]:
+        """The same g(x), without the training rows that play no part in it."""
+        return self, coef
+
     def diagonal(self, X: Array) -> Array:
         """K(x, x)."""
         raise NotImplementedError
@@ -154,6 +163,12 @@ class KernelBasis(Basis):
         if not (used := coef != 0).any():
             return quantity(0)
         return self.kernel.written(self.scaling.written(x), self.centres[used], coef[used])
+
+    def pruned(self, coef: Array) -> tuple[Basis, Array]:
+        return replace(self, centres=self.centres[coef != 0]), coef[coef != 0]
+
+    def disclosed(self, X: Array) -> tuple[str, int]:
+        return _SUPPORT_VECTORS, len(self.centres)
 
     def diagonal(self, X: Array) -> Array:
         return self.kernel.diagonal(self.scaling.apply(X))

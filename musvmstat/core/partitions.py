@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.quantities import Quantity, least, linear, quantity, when
@@ -19,6 +20,7 @@ from musvmstat.core.written_row import WrittenRow
 _LLOYD_STEPS = 4
 _BLOCK_CELLS = 2**17  # distances that stay in the processor's cache
 _FARTHEST = 1e100
+_SAME_POINT = 1e-9
 # A band ends just short of the row that measured it, so rounding cannot move that row's copies.
 _SHORT = 1 - 1e-6
 _ALMOST_ONE = np.nextafter(1.0, 0.0)
@@ -162,6 +164,13 @@ class Voronoi:
                 excess = Z @ (-2 * centre) + centre @ centre - nearest
                 band[b] = _SHORT * max(np.partition(excess, rank)[rank], 0.0)
         return cls(tree.scaling, centres, band)
+
+    def disclosed(self, X: Array) -> tuple[str, int]:
+        """A centre is the mean of a cell's rows, and so the row itself in a cell of one."""
+        Z = self.scaling.apply(X)
+        gaps, nearest = KDTree(self.centres).query(Z, distance_upper_bound=_SAME_POINT)
+        count = len(np.unique(nearest[np.isfinite(gaps)]))
+        return "region centres that are the covariates of a training row", count
 
     def members(self, sample: Sample) -> list[Members]:
         Z = np.clip(self.scaling.apply(sample.X), -_FARTHEST, _FARTHEST)

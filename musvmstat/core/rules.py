@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -53,6 +53,9 @@ class Certificate:
     @property
     def was_solved(self) -> bool:
         return not np.isnan(self.objective)
+
+    def without_rows(self) -> Self:
+        return replace(self, multipliers=None)
 
 
 class Component(NamedTuple):
@@ -207,6 +210,10 @@ class Expansion(Rule):
     @property
     def remainder(self) -> str:
         return self.basis.remainder
+
+    def without_rows(self) -> Self:
+        basis, coef = self.basis.pruned(self.coef)
+        return replace(self, basis=basis, coef=coef)
 
     def z(self, sample: Sample) -> Array:
         if self.cutoff_scaling is None:

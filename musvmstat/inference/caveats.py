@@ -143,13 +143,13 @@ def few_units(sample: Sample) -> Iterator[Caveat]:
 
 def design_lost(study: Study, new: Sample, *, weighted: bool) -> Iterator[Caveat]:
     """Weights and clusters that a fit was given as arrays cannot follow it to new rows."""
-    schema, rows = study.schema, study.rows
-    if schema.weights is None and np.ptp(rows.weights) > 0 and not weighted:
+    schema, trained = study.schema, study.digest
+    if schema.weights is None and trained.weighted and not weighted:
         yield Caveat(
             "The fit's weights were an array, so the new rows count equally. To weight them, "
             "give weights= a column's name in the fit, or pass weights= here."
         )
-    if schema.cluster is None and rows.clusters is not None and new.clusters is None:
+    if schema.cluster is None and trained.clustered and new.clusters is None:
         yield Caveat(
             "The fit's clusters were an array, so the new rows count as independent. To cluster "
             "them, give cluster= a column's name in the fit."
@@ -165,12 +165,18 @@ def defined_by_sample(study: Study) -> Iterator[Caveat]:
         )
 
 
-def seen_in_training(training: Sample, new: Sample) -> Iterator[Caveat]:
+def seen_in_training(study: Study, new: Sample) -> Iterator[Caveat]:
     """Discrete covariates repeat by chance, so count only repeats beyond Good and Turing's rate."""
-    old, fresh = _fingerprints(training), _fingerprints(new)
+    if not study.has_rows:
+        yield Caveat(
+            "The fit was saved without its rows, so nothing checked that these are new to it.",
+            warning=False,
+        )
+        return
+    old, fresh = _fingerprints(study.sample), _fingerprints(new)
     values, counts = np.unique(old, return_counts=True)
     repeats = np.isin(fresh, values[counts == 1]).sum()
-    by_chance = len(new) * 2 * ((counts == 2).sum() + 2) / len(training)
+    by_chance = len(new) * 2 * ((counts == 2).sum() + 2) / len(old)
     if repeats > _CHANCE_REPEATS + 2 * by_chance or np.array_equal(old, fresh):
         yield Caveat(
             "The new data repeats rows that the rule was fitted to, so these figures flatter it "

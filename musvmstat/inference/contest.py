@@ -126,7 +126,7 @@ class Entrants:
         notes = [*self._incomplete(frame, rows, len(at)), *_unknown_to(overrides)]
         for name, study in self.fits.items():
             notes += self._doubts(study, rows[name], samples[name], positions[name], common)
-        constants = first.target.baselines(first.sample.y, first.sample.weights)
+        constants = first.digest.baselines
         fits = {name: study.model.predict(samples[name]) for name, study in self.fits.items()}
         entries = _Entries(overrides.on(common, at), at, fits, np.tile(constants, (len(at), 1)))
         found = self._contest(entries, source, self._outside(source), notes)
@@ -167,7 +167,7 @@ class Entrants:
     @cached_property
     def _weighing(self) -> str:
         """The fit whose weights score all."""
-        weighted = (name for name, study in self.fits.items() if np.ptp(study.rows.weights))
+        weighted = (name for name, study in self.fits.items() if study.digest.weighted)
         return next(weighted, next(iter(self.fits)))
 
     def _walkable(self) -> tuple[dict[str, Array], Sample, list[Caveat]]:
@@ -227,12 +227,12 @@ class Entrants:
         own, is_weighted = own.take(counted), bool(np.ptp(common.weights[counted]))
         times = None if rows.periods is None else rows.frame[study.schema.time].iloc[at[counted]]
         notes = [
-            *caveats.seen_in_training(study.sample, own),
+            *caveats.seen_in_training(study, own),
             *caveats.design_lost(study, common, weighted=is_weighted or self.weights is not None),
             *holdout_checks.not_after_training(study, times),
         ]
         if self.weights is None and study.target.actions:
-            notes += holdout_checks.weights_misapplied(study.sample, own)
+            notes += holdout_checks.weights_misapplied(study, own)
         return notes
 
     def _contest(

@@ -62,17 +62,17 @@ def assess_holdout(
         scores=scores,
         labels=rows.frame.index[counted],
         times=None if sample.periods is None else rows.frame[time].iloc[counted],
-        earlier=(study.sample if utility is None else sample.take(slice(0)),),
+        earlier=(study.sample if utility is None and study.has_rows else sample.take(slice(0)),),
         covers="this fitted rule",
         own_payoffs=utility is None,
     )
     undecided = holdout_checks.count_undecided(study, frame, rows)
     notes = [*holdout_checks.unscored(study, rows, undecided), *overrides.caveats()]
-    notes += caveats.seen_in_training(study.sample, own)
+    notes += caveats.seen_in_training(study, own)
     notes += caveats.design_lost(study, own, weighted=weights is not None)
     notes += holdout_checks.not_after_training(study, ledger.times)
     if weights is None and target.actions:
-        notes += holdout_checks.weights_misapplied(study.sample, own)
+        notes += holdout_checks.weights_misapplied(study, own)
     finite = None
     if psi_max is not None:
         finite = Betting(declared_losses(psi_max, target, sample), study.spec.seed)
@@ -84,9 +84,7 @@ def assess_holdout(
 
 
 def constants_on(study: Study, new: Sample) -> tuple[Scored, ...]:
-    target, training = study.target, study.sample
-    predictions = target.baselines(training.y, training.weights)
-    return constant_rules(target, new, np.array(predictions))
+    return constant_rules(study.target, new, np.array(study.digest.baselines))
 
 
 def with_weight(sample: Sample) -> Sample:

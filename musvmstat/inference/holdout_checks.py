@@ -12,6 +12,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.inference.caveats import Caveat
 from musvmstat.inference.dates import compare_times, time_label
 from musvmstat.inputs.rows import Rows
+from musvmstat.training.digest import positive_shares
 from musvmstat.training.study import Study
 
 # Two outcome shares are far apart if their odds differ by this factor, and beyond chance.
@@ -77,13 +78,15 @@ def _lacking(names: Iterable[str]) -> str:
     return " or ".join([first, *others]) if len(others) < 4 else f"{first} or other columns"
 
 
-def weights_misapplied(training: Sample, new: Sample) -> Iterator[Caveat]:
+def weights_misapplied(study: Study, new: Sample) -> Iterator[Caveat]:
     """Weights that undo oversampling distort new rows that were not oversampled."""
-    (old, old_weighted), (fresh, fresh_weighted) = _shares(training), _shares(new)
+    assert study.digest.positive_shares is not None
+    old, old_weighted = study.digest.positive_shares
+    fresh, fresh_weighted = positive_shares(new.y, new.weights)
     shifts = logit(old_weighted) - logit(old), logit(fresh_weighted) - logit(fresh)
     if not (np.isfinite(shifts).all() and np.abs(shifts).min() > _FAR_ODDS):
         return
-    chance = np.sqrt(old * (1 - old) * (1 / len(training) + 1 / len(new)))
+    chance = np.sqrt(old * (1 - old) * (1 / study.digest.nobs + 1 / len(new)))
     if abs(logit(fresh) - logit(old)) > _FAR_ODDS and abs(fresh - old) > _BEYOND_CHANCE * chance:
         yield Caveat(
             f"The fit's weights depend on the outcome, which is positive in {old:.1%} of the "
@@ -93,19 +96,11 @@ def weights_misapplied(training: Sample, new: Sample) -> Iterator[Caveat]:
         )
 
 
-def _shares(sample: Sample) -> tuple[float, float]:
-    """The share of positive outcomes among the rows that count, without and with their weights."""
-    positive = sample.y > 0
-    weighted = np.average(positive, weights=sample.weights)
-    return float(positive[sample.weights > 0].mean()), float(weighted)
-
-
 def not_after_training(study: Study, times: pd.Series | None) -> Iterator[Caveat]:
     """`times` are those of the scored rows."""
-    periods, name = study.rows.periods, study.schema.time
-    if times is None or periods is None:
+    last = study.digest.last_period
+    if times is None or last is None:
         return
-    last = study.rows.frame[name].iloc[np.where(study.rows.weights > 0, periods, -1).argmax()]
     signs = compare_times(times, last)
     if signs is None or (signs > 0).all():
         return

@@ -1,8 +1,8 @@
 """What training may ask of a learner, and what a learner hands back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class HeldOut:
 
     roles: Array  # see learners.splits
     payoffs: Array  # one a row; NaN for a row that no split held out
+
+    def without_rows(self) -> Self:
+        """Only the number of splits stays."""
+        return replace(self, roles=self.roles[:0], payoffs=self.payoffs[:0])
 
 
 @record(
@@ -91,6 +95,9 @@ class Region:
     tuning: Tuning | None
     fallback: str  # why it was not tuned as asked; "" if it was
 
+    def without_rows(self) -> Self:
+        return replace(self, positions=self.positions[:0], in_cell=self.in_cell[:0])
+
 
 @record("tuning", "rule", "setting", "penalties", "regions", "set_aside", search="tuning")
 @dataclass(frozen=True, eq=False)
@@ -104,6 +111,9 @@ class Learnt:
     regions: tuple[Region, ...] = ()
     # The positions of the rows that drew the regions, and were not fitted to.
     set_aside: Array = field(default_factory=lambda: np.empty(0, int))
+
+    def without_rows(self) -> Self:
+        return replace(self, set_aside=self.set_aside[:0])
 
     @property
     def searches(self) -> list[Tuning]:

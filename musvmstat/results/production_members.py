@@ -4,19 +4,25 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from musvmstat.core.files import PathLike
+from musvmstat.core.validation import flag
 from musvmstat.training.study import Study
 
 
 class ProductionMembers:
     _study: Study
 
-    def save(self, path: PathLike) -> Path:
-        """Write a file for `load_fit`. It holds no pickle, but holds the columns that were used.
+    def save(self, path: PathLike, data: bool = True) -> Path:
+        """Write a file for `load_fit`. It holds no pickle and no code.
 
         Parameters
         ----------
         path : str or path
             The file, which by custom ends in .musvm.
+        data : bool
+            True keeps the training rows of the columns that were used. False leaves out the rows
+            and the outcomes: the loaded fit predicts, evaluates, checks and exports, but cannot
+            validate, plot or report. A kernel rule still holds its support vectors, which are
+            people's covariates, and a warning says so.
 
         Returns
         -------
@@ -27,10 +33,13 @@ class ProductionMembers:
         --------
         >>> fit.save("credit.musvm").name
         'credit.musvm'
+        >>> rule = load_fit(fit.save("rule.musvm", data=False))
+        >>> rule.predict(loans).equals(fit.predict(loans))
+        True
         """
         from musvmstat.storage.archive import save
 
-        return save(self._study, path)
+        return save(self._study, path, data=flag("data", data))
 
     def export(self, path: PathLike, keep: str | Sequence[str] = ()) -> Path:
         """Write the rule as SQL or as a Python module, with every constant written out.

@@ -5,17 +5,28 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from musvmstat.core.errors import InputError
+from musvmstat.core.errors import InputError, warn
 from musvmstat.core.files import PathLike, write_atomically
 from musvmstat.core.records import from_record
 from musvmstat.storage import format1
 from musvmstat.storage.codec import Functions, Reader, Writer
 from musvmstat.storage.container import Container, pack
 from musvmstat.storage.sections import from_sections, to_sections
+from musvmstat.storage.withholding import disclosures, without_rows
 from musvmstat.training.study import Study
 
 
-def save(study: Study, path: PathLike) -> Path:
+def save(study: Study, path: PathLike, *, data: bool = True) -> Path:
+    if data or not study.has_rows:
+        return _write(study, path)
+    bare = without_rows(study)
+    # Before the file is written, for those who turn warnings into errors.
+    if found := list(disclosures(bare.rule, study.sample.X)):
+        warn(" ".join([*found, "Share it only with those who may see these."]))
+    return _write(bare, path)
+
+
+def _write(study: Study, path: PathLike) -> Path:
     with _explained("Cannot save the fit", "it would not load again"):
         writer = Writer()
         tree = {name: writer.encode_fields(part, name) for name, part in to_sections(study).items()}

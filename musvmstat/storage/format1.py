@@ -3,10 +3,15 @@
 The names on the left of these tables are history, and never follow a rename in the code.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from musvmstat.core.records import from_record, unknown_part
 from musvmstat.storage.sections import Sections
+
+# Format 1 kept the times of complete rows alone. If those are a smaller share, as of a quarterly
+# outcome in monthly data, they may hide the period's length, and each batch must show its own.
+_ENOUGH_FOR_A_CLOCK = 0.75
 
 
 class OldClass(NamedTuple):
@@ -94,9 +99,12 @@ def sections_of(study: dict[str, Any]) -> Sections:
     """The records of format 2, from a migrated "Study"."""
     spec, rows = study["spec"], study["rows"]
     encoder, tuning = study["model"]["encoder"], dict(study["model"]["learnt"])
+    schema = encoder["inputs"].with_training_facts(rows)
+    if rows.complete.mean() < _ENOUGH_FOR_A_CLOCK:
+        schema = replace(schema, clock=None)
     return {
         "recipe": study["call"],
-        "encoder": encoder | {"inputs": encoder["inputs"].with_training_facts(rows)},
+        "encoder": encoder | {"inputs": schema},
         "rule": {"score": tuning.pop("rule")},
         "tuning": tuning,
         "data": {"rows": rows, "folds": spec["folds"], "fold_names": spec["fold_names"]},

@@ -26,7 +26,7 @@ def to_sections(study: Study) -> Sections:
         "encoder": to_record(study.model.encoder),
         "rule": {"score": tuning.pop("rule")},
         "tuning": tuning,
-        "data": {"rows": study.rows, "folds": spec.folds, "fold_names": spec.fold_names},
+        "data": {"rows": study.data, "folds": spec.folds, "fold_names": spec.fold_names},
     }
 
 

@@ -22,6 +22,7 @@ from musvmstat.inputs.frames import as_frame
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.protocol import HeldOut, Learnt, Region, Tuning
+from musvmstat.training.digest import Digest
 from musvmstat.training.model import Model, Spec
 
 Result = TypeVar("Result")
@@ -53,8 +54,26 @@ class Unsaved:
 class Study:
     spec: Spec
     model: Model
-    rows: Rows
+    data: Rows | Digest  # the training rows, or what stands for them after save(data=False)
     call: Call
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.data, Rows)
+
+    @property
+    def rows(self) -> Rows:
+        if isinstance(self.data, Digest):
+            raise NotApplicableError(
+                f"This {self.call.function} fit was saved with data=False, and what you asked for "
+                "needs its training rows. Without them it predicts, evaluates, checks and exports. "
+                "Use the original fit, or fit again with update(data=...)."
+            )
+        return self.data
+
+    @cached_property
+    def digest(self) -> Digest:
+        return self.data if isinstance(self.data, Digest) else Digest.of(self.spec, self.data)
 
     @property
     def schema(self) -> Schema:

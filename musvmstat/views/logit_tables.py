@@ -119,8 +119,8 @@ class LogitTables:
 
 
 def logit_tables(study: Study) -> LogitTables | None:
-    """None unless the fit maximised a likelihood."""
-    return study.once("logit tables", lambda: _logit_tables(study))
+    """None unless the fit maximised a likelihood, and has its rows."""
+    return study.once("logit tables", lambda: _logit_tables(study)) if study.has_rows else None
 
 
 def warn_of_terms(study: Study) -> None:
@@ -154,7 +154,8 @@ def _logit_tables(study: Study) -> LogitTables | None:
 
 
 def require_logit(study: Study, member: str) -> LogitTables:
-    tables = logit_tables(study)
+    # Where the rows were not saved, `_logit_tables` says that they are needed.
+    tables = logit_tables(study) if study.has_rows else _logit_tables(study)
     if tables is None:
         reason = (
             "it does not maximise a likelihood, so its coefficients have no standard errors and "

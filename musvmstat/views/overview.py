@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from musvmstat.core.averages import average
@@ -35,7 +34,7 @@ def duality_gap(study: Study) -> float:
 
 def nobs(study: Study) -> int:
     """As in R, a row of zero weight does not count."""
-    return int(np.count_nonzero(study.rows.weights))
+    return study.digest.nobs
 
 
 def glance(study: Study) -> pd.DataFrame:

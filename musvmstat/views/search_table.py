@@ -47,7 +47,7 @@ def cv_table(study: Study) -> pd.DataFrame:
     if tables:
         return pd.concat(tables, names=["region"]).reset_index("region").reset_index(drop=True)
     table = _candidates(study, tuning_of(study))
-    if study.offers("support"):
+    if study.offers("support") and study.has_rows:
         table["n_support"] = [support_on_path(study, j) for j in range(len(table))]
     if sparsity.is_sparse(study):
         path = sparsity.coefficient_path(study)

@@ -52,7 +52,7 @@ def fitted(kind):
     return TOYS[kind]() if kind in TOYS else example(kind)
 
 
-def answer(fit, name, folder):
+def answer(fit, name, folder, *other_reasons):
     """The member's value, or None where it is refused with a reason."""
     try:
         value = getattr(fit, name)
@@ -60,8 +60,14 @@ def answer(fit, name, folder):
             value(*ARGUMENTS.get(name, lambda _: [])(folder)) if inspect.ismethod(value) else value
         )
     except NotApplicableError as error:
-        assert f"does not apply to this {fit._study.call.function} fit: " in str(error)
+        reasons = [f"does not apply to this {fit._study.call.function} fit: ", *other_reasons]
+        assert any(reason in str(error) for reason in reasons)
         return None
+
+
+def own_kernel(fit):
+    kernel = fit._source.options.arguments.get("kernel")
+    return {"kernel": kernel} if callable(kernel) else None
 
 
 @pytest.mark.parametrize("kind", [*TOYS, *REAL])
@@ -77,14 +83,24 @@ def test_every_member_answers_or_says_why_not(kind, tmp_path):
 @pytest.mark.parametrize("kind", [*TOYS, *REAL])
 def test_a_fit_comes_back_from_a_file_and_a_pickle(kind, tmp_path):
     fit = fitted(kind)
-    kernel = fit._source.options.arguments.get("kernel")
-    functions = {"kernel": kernel} if callable(kernel) else None
     for copy in (
-        load_fit(fit.save(tmp_path / "a.musvm"), functions),
+        load_fit(fit.save(tmp_path / "a.musvm"), own_kernel(fit)),
         pickle.loads(pickle.dumps(fit)),
     ):
         pd.testing.assert_series_equal(copy.predict(NEW, "score"), fit.predict(NEW, "score"))
         assert copy.summary().as_text() == fit.summary().as_text()
+
+
+@pytest.mark.parametrize("kind", [*TOYS, *REAL])
+def test_without_its_rows_a_fit_answers_or_says_why_not(kind, tmp_path):
+    fit = fitted(kind)
+    bare = load_fit(fit.save(tmp_path / "a.musvm", data=False), own_kernel(fit))
+    answered = set()
+    for name in (name for name in dir(Fit) if not name.startswith("_")):
+        if answer(bare, name, tmp_path, "was saved with data=False") is not None:
+            answered.add(name)
+    assert {"summary", "evaluate", "check", "tidy", "save", "formula", "nobs"} <= answered
+    pd.testing.assert_series_equal(bare.predict(NEW), fit.predict(NEW))
 
 
 @pytest.mark.parametrize("name", TOYS)

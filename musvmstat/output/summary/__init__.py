@@ -1,8 +1,8 @@
 """A fit on one screen."""
 
-from musvmstat.output.content import Document, Facts, Span, markup
+from musvmstat.output.content import Block, Document, Facts, Span, markup
 from musvmstat.output.naming import Names
-from musvmstat.output.summary import earnings, facts, notes, tables
+from musvmstat.output.summary import earnings, facts, notes, tables, without_rows
 from musvmstat.output.summary.printable import Summary
 from musvmstat.training.study import Study
 
@@ -14,7 +14,13 @@ _REGIONS = 8
 
 def summarize(study: Study) -> Summary:
     names = Names(study)
-    blocks = [
+    blocks = _blocks(names) if study.has_rows else list(without_rows.blocks(names))
+    return Summary(Document(study.description.title, blocks, Span("code", study.schema.formula)))
+
+
+def _blocks(names: Names) -> list[Block]:
+    study = names.study
+    return [
         Facts([*facts.about_data(names), *facts.about_fit(names)]),
         *tables.coefficients(names, _COEFFICIENTS),
         *names.blocks(study.description.listings),
@@ -23,4 +29,3 @@ def summarize(study: Study) -> Summary:
         *earnings.cross_validated(names, markup("See `validate()`.")),
         *notes.about(names),
     ]
-    return Summary(Document(study.description.title, blocks, Span("code", study.schema.formula)))

@@ -89,8 +89,9 @@ def _design(names: Names) -> Text:
 
 
 def splits(study: Study) -> str:
-    count = study.held_out.roles.shape[1]
-    is_forward = study.sample.periods is not None and study.sample.folds is None
+    held_out = study.held_out if study.has_rows else study.learnt.searches[0].held_out
+    count = held_out.roles.shape[1]
+    is_forward = study.schema.time is not None and study.spec.folds is None
     return counted(count, "forward split" if is_forward else "fold")
 
 
