@@ -118,7 +118,7 @@ def test_a_region_of_one_row_is_disclosed(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
 @pytest.mark.parametrize("kind", [*EXPLICIT, *KERNEL])
-def test_it_predicts_evaluates_and_checks_as_before(kind, tmp_path):
+def test_it_predicts_evaluates_checks_and_exports_as_before(kind, tmp_path):
     fit = fitted(kind)
     rule = pickle.loads(pickle.dumps(bare(fit, tmp_path)))
     assert_series_equal(rule.predict(NEW, "score"), fit.predict(NEW, "score"), check_exact=True)
@@ -127,18 +127,23 @@ def test_it_predicts_evaluates_and_checks_as_before(kind, tmp_path):
     assert_frame_equal(rule.check(odd), fit.check(odd).query("column != 'email'"))
     assert_frame_equal(rule.tidy(), fit.tidy()[["term", "estimate"]])
     assert repr(rule) == repr(fit)
+    exported = [each.export(tmp_path / "rule.py").read_text("utf-8") for each in (rule, fit)]
+    assert exported[0] == exported[1] and "secret" not in exported[0]
     text = rule.summary().as_text()
     assert f"{fit.nobs} used, and not saved" in text and fit._study.description.name in text
 
 
-def test_it_keeps_the_cautions_about_a_holdout(tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "caution"),
+    [("timed", "not after the last training period, 1210"), ("own folds", "weights were an array")],
+)
+def test_it_keeps_the_cautions_about_a_holdout(kind, caution, tmp_path):
     with pytest.warns(MusvmWarning) as caught:
-        bare(fitted("timed"), tmp_path).evaluate(DATA)
-    assert any("not after the last training period, 1210" in str(w.message) for w in caught)
-    with pytest.warns(MusvmWarning, match="weights were an array"):
-        bare(fitted("own folds"), tmp_path).evaluate(NEW)
+        bare(fitted(kind), tmp_path).evaluate(DATA)
+    assert any(caution in str(warning.message) for warning in caught)
 
 
+@pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
 def test_it_is_compared_refitted_and_saved_again(tmp_path):
     fits = {"a": fitted("linear"), "b": fitted("voronoi").update(weights="w", cluster="firm")}
     rules = {name: bare(fit, tmp_path) for name, fit in fits.items()}
