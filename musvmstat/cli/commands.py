@@ -5,12 +5,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import musvmstat
 from musvmstat.cli.usage import UsageError, flag
-from musvmstat.core.errors import InputError, warn
+from musvmstat.core.errors import InputError
 from musvmstat.core.files import write_atomically
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from musvmstat.training.study import Study
 
 METHODS = ("musvm", "logit", "max_utility", "svm", "quantile_svm")
 _PAYOFFS = ("true_positive", "false_positive", "false_negative", "true_negative")
@@ -18,8 +23,11 @@ _READING = (
     *("sep", "decimal", "encoding", "sheet", "dayfirst"),
     *("missing", "text", "skip", "nrows", "drop"),
 )
+# `--missing` names the cells that are missing, and with these words what the fit does about them.
+_TREATMENTS = ("model", "drop")
 _NOT_FOR_THE_METHOD = {
     *("run", "file", "formula", "method", "report", "save", "cutoff", "stake", "actions"),
+    *("action", "no_data"),
     *_PAYOFFS,
     *_READING,
 }
@@ -49,6 +57,13 @@ def fit(given: Namespace) -> None:
     options = _set(given, (name for name in vars(given) if name not in _NOT_FOR_THE_METHOD))
     if (utility := _utility(given)) is not None:
         options["utility"] = utility
+    if given.cluster is not None and len(given.cluster) == 1:
+        options["cluster"] = given.cluster[0]
+    for treatment in (word for word in given.missing or () if word in _TREATMENTS):
+        options["missing"] = treatment
+    given.missing = [cell for cell in given.missing or () if cell not in _TREATMENTS] or None
+    if given.no_data and given.save is None:
+        raise UsageError("--no-data needs --save.")
     _check_applicable(method, options)
     _check_outputs([given.file], [given.report, given.save])
     if given.report is not None:
@@ -58,43 +73,71 @@ def fit(given: Namespace) -> None:
     summary = fitted.summary()
     # The files come first, so that a pipe into `head` cannot cut them off.
     if given.save is not None:
-        _tell(fitted.save(given.save))
+        _tell(fitted.save(given.save, data=not given.no_data))
     if given.report is not None:
         _tell(fitted.report(given.report))
     print(summary)
+
+
+def summary(given: Namespace) -> None:
+    """Print the summary of a saved fit."""
+    print(musvmstat.load_fit(given.model).summary())
 
 
 def predict(given: Namespace) -> None:
     """Apply a saved fit to a data file, and write one CSV row for each of its rows."""
     import pandas as pd
 
+    from musvmstat.cli.answers import answers_for
     from musvmstat.cli.spreadsheet import to_csv
     from musvmstat.expressions.binding import no_such_column
-    from musvmstat.inputs.files import read_for_fit
     from musvmstat.storage.archive import load
-    from musvmstat.views import predictions
 
+    if given.cost is not None and given.budget is None:
+        raise UsageError("--cost needs --budget.")
     _check_outputs([given.model, given.file], [given.output])
-    study = load(given.model)
-    ids, schema = given.id or [], study.schema
-    options = _set(given, _READING)
-    # An identifier such as 1.10 must be copied as it is written.
-    options["text"] = [*(given.text or ()), *(name for name in ids if name not in schema.types)]
-    data = read_for_fit(given.file, schema.types, **options)
+    study, ids = load(given.model), list(dict.fromkeys(given.id or ()))
+    # An identifier such as 1.10 must be copied as it is written, unless the cost is read from it.
+    used = {*study.schema.types, *(name for name in ids if name in (given.cost or ""))}
+    given.text = [*(given.text or ()), *(name for name in ids if name not in used)]
+    data = _new_data(given, study)
     if absent := [name for name in ids if name not in data]:
         raise no_such_column(absent[0], list(data))
-    types = given.type or (["action", "label", "score"] if study.offers("actions") else ["score"])
-    columns = (predictions.predict(study, data, kind) for kind in types)
-    answers = pd.DataFrame({column.name: column for column in columns})
+    answers = answers_for(study, data, given.type, given.errors, given.budget, given.cost)
     if repeated := [name for name in ids if name in answers]:
         raise UsageError(f"--id names {repeated[0]!r}, as the output does. Rename that column.")
-    if blank := int(answers.isna().all(axis=1).sum()):
-        warn(f"An input is missing in {blank:,} of {len(data):,} rows, so their cells are empty.")
-    content = to_csv(pd.concat([data[list(dict.fromkeys(ids))], answers], axis=1))
+    content = to_csv(pd.concat([data[ids], answers], axis=1))
     if given.output is None:
         sys.stdout.buffer.write(content)
     else:
         _tell(write_atomically(given.output, content))
+
+
+def evaluate(given: Namespace) -> None:
+    """Estimate what a saved fit earns, from a data file with outcomes."""
+    from musvmstat.cli.spreadsheet import to_csv
+    from musvmstat.output.content import Document, Paragraph
+    from musvmstat.output.frame_content import frame_table
+    from musvmstat.output.renderers.text import render
+    from musvmstat.results.fit import Fit
+    from musvmstat.storage.archive import load
+
+    _check_outputs([given.model, given.file], [given.output])
+    options = _set(given, ("level", "psi_max", "weights", "by"))
+    study, utility = load(given.model), _utility(given)
+    table = Fit(study).evaluate(_new_data(given, study), utility=utility, **options)
+    if given.output is not None:
+        names = ["group", "row"][-table.index.nlevels :]
+        _tell(write_atomically(given.output, to_csv(table.reset_index(names=names))))
+    facts = table.attrs
+    title = f"Rows scored: {facts['nobs']:,}. Rows with no decision: {facts['undecided']:,}."
+    print(render(Document(title, [frame_table(table), *map(Paragraph, facts["notes"])])))
+
+
+def export(given: Namespace) -> None:
+    """Write a saved fit's rule as SQL or as a Python module."""
+    _check_outputs([given.model], [given.path])
+    _tell(musvmstat.load_fit(given.model).export(given.path, given.keep or ()))
 
 
 def replicate(given: Namespace) -> None:
@@ -109,8 +152,23 @@ def _set(given: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(given, name)) is not None}
 
 
+def _new_data(given: Namespace, study: "Study") -> "pd.DataFrame":
+    """FILE, read with the fit's knowledge of its columns. Messages count its rows from 1."""
+    from musvmstat.inputs.files import read_for_fit
+
+    data = read_for_fit(given.file, study.schema.types, **_set(given, _READING))
+    return data.set_axis(range(1, len(data) + 1))
+
+
 def _utility(given: Namespace) -> "musvmstat.Utility | None":
     payoffs = _set(given, _PAYOFFS)
+    if given.action is not None:
+        if others := _set(given, (*_PAYOFFS, "cutoff", "stake", "actions")):
+            raise UsageError(f"Give either --action or {flag(next(iter(others)))}, not both.")
+        table = {name.strip(): (low.strip(), high.strip()) for name, low, high in given.action}
+        if len(table) < len(given.action):
+            raise UsageError("--action names an action twice. Give each a name of its own.")
+        return musvmstat.Utility.from_table(table)
     if given.cutoff is not None:
         if payoffs:
             raise UsageError(f"Give either --cutoff or {flag(next(iter(payoffs)))}, not both.")

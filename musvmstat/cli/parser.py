@@ -20,10 +20,20 @@ _FIT_EXAMPLES = """
   musvmstat fit loans.csv "repaid ~ log(amount) + duration + age" \\
       --true-positive "0.01 * duration * amount" --false-positive "-0.3 * amount" \\
       --actions reject,approve --report loans.html --save loans.musvm
-  musvmstat fit loans.dta "repaid ~ ." --cutoff 0.7 --kernel rbf --anchor logit"""
+  musvmstat fit loans.dta "repaid ~ ." --cutoff 0.7 --kernel auto --missing model
+  musvmstat fit loans.csv "repaid ~ ." --action reject 0 0 \\
+      --action secure "-0.1 * amount" "0.1 * amount" --action approve -amount "0.2 * amount"\
+"""
 _PREDICT_EXAMPLES = """
   musvmstat predict loans.musvm applicants.xlsx --id customer --output decisions.csv
-  musvmstat predict loans.musvm applicants.csv --type label"""
+  musvmstat predict loans.musvm applicants.csv --type label --errors missing
+  musvmstat predict loans.musvm applicants.csv --budget 250000 --cost amount"""
+_EVALUATE_EXAMPLES = """
+  musvmstat evaluate loans.musvm later_loans.csv
+  musvmstat evaluate loans.musvm later_loans.csv --by region --output earnings.csv"""
+_EXPORT_EXAMPLES = """
+  musvmstat export loans.musvm rule.sql --keep customer
+  musvmstat export loans.musvm rule.py"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -34,7 +44,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(
         prog="musvmstat",
-        description="Learn the yes-or-no decision that earns the most, when payoffs vary by case.",
+        description="Learn the decision that earns the most, when payoffs vary by case.",
         epilog="Start with 'musvmstat demo'. 'musvmstat COMMAND --help' gives examples.",
     )
     parser.add_argument("--version", action="version", version=f"musvmstat {__version__}")
@@ -54,7 +64,10 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     command(commands.demo, "\n  musvmstat demo")
     _fit_arguments(command(commands.fit, _FIT_EXAMPLES))
+    _model_argument(command(commands.summary, "\n  musvmstat summary loans.musvm"))
     _predict_arguments(command(commands.predict, _PREDICT_EXAMPLES))
+    _evaluate_arguments(command(commands.evaluate, _EVALUATE_EXAMPLES))
+    _export_arguments(command(commands.export, _EXPORT_EXAMPLES))
     _replicate_arguments(
         command(commands.replicate, "\n  musvmstat replicate --table 1 --method ML --reps 20")
     )
@@ -67,23 +80,40 @@ def _with_payoffs_attached(arguments: Sequence[str]) -> list[str]:
     for argument in arguments:
         if joined and joined[-1] in _PAYOFFS and not argument.startswith("--"):
             joined[-1] += f"={argument}"
+        elif "--action" in joined[-3:] and not argument.startswith("--"):
+            joined.append(f" {argument}")
         else:
             joined.append(argument)
     return joined
+
+
+def _payoff_arguments(parser: _Parser, without_any: str) -> Callable[..., Any]:
+    add = parser.add_argument_group(
+        "payoffs",
+        f"Each is a number or an expression in FILE's columns; one left out is 0.\n{without_any}",
+    ).add_argument
+    for flag, meaning in _PAYOFFS.items():
+        add(flag, metavar="EXPR", help=meaning)
+    add("--actions", type=_listed(str), metavar="NO,YES", help="names for the actions -1 and +1")
+    add(
+        "--action",
+        nargs=3,
+        action="append",
+        metavar=("NAME", "NEGATIVE", "POSITIVE"),
+        help="instead of all those, once for each action: its payoff under each outcome",
+    )
+    return add
+
+
+def _model_argument(parser: _Parser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a saved fit")
 
 
 def _fit_arguments(parser: _Parser) -> None:
     parser.usage = "%(prog)s FILE FORMULA [options]"
     parser.add_argument("file", metavar="FILE", help="CSV, Excel, Stata, SPSS, SAS, R or Parquet")
     parser.add_argument("formula", metavar="FORMULA", help='as in R: "y ~ x + log(z)"')
-    add = parser.add_argument_group(
-        "payoffs",
-        "Each is a number or an expression in the file's columns; one left out is 0.\n"
-        "With none at all, either mistake costs 1.",
-    ).add_argument
-    for flag, meaning in _PAYOFFS.items():
-        add(flag, metavar="EXPR", help=meaning)
-    add("--actions", type=_listed(str), metavar="NO,YES", help="names for the actions -1 and +1")
+    add = _payoff_arguments(parser, "With none at all, either mistake costs 1.")
     add("--positive", type=_level, metavar="LEVEL", help="the outcome's level that is +1")
 
     add = parser.add_argument_group(
@@ -106,13 +136,14 @@ def _fit_arguments(parser: _Parser) -> None:
     add("--anchor", choices=["logit"], help="shrink toward the logit's rule")
     add("--regions", type=_level, metavar="N", help="fit in N regions, or 'auto'")
     add("--link", choices=["logit", "probit"], help="for logit (default: logit)")
-    add("--penalty", choices=["l2", "l1"], help="for svm (default: l2)")
+    add("--penalty", choices=["l2", "l1"], help="l1 gives a rule with few terms (default: l2)")
     add("--costs", choices=["class"], help="for svm: weigh each class by its mean loss")
     add("--quantile", type=float, metavar="Q", help="for quantile_svm (default: 0.5)")
     add("--weights", metavar="EXPR", help="sampling weights: a column or an expression")
     add("--cv", type=int, metavar="K", help="the number of folds (default: 10)")
     add("--select", choices=["best", "1se", "deviance"], help="how cross-validation chooses")
-    add("--cluster", metavar="COLUMN", help="groups that stay in one fold")
+    add("--cluster", action="append", metavar="COLUMN", help="groups that stay in one fold")
+    add("--unit", metavar="COLUMN", help="a panel's unit, within which lags stay")
     add("--time", metavar="COLUMN", help="orders the rows; splits then look only backward")
     add("--horizon", type=int, metavar="H", help="periods until an outcome is known (default: 1)")
     add("--seed", type=int, help="for the folds and any search (default: 0)")
@@ -121,13 +152,14 @@ def _fit_arguments(parser: _Parser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("--report", metavar="PATH", help="write a report: .html or .pdf")
     add("--save", metavar="PATH", help="save the fit, with its training rows, for 'predict'")
-    _read_arguments(parser)
+    add("--no-data", action="store_true", help="with --save: leave the training rows out")
+    _read_arguments(parser, "; the word 'model' keeps rows with missing covariates")
 
 
 def _predict_arguments(parser: _Parser) -> None:
     parser.usage = "%(prog)s MODEL FILE [options]"
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a saved fit")
+    _model_argument(parser)
     add("file", metavar="FILE", help="the cases to decide; the outcome is not needed")
     add("--id", type=_listed(str), action="extend", metavar="COLUMNS", help="columns to copy")
     add(
@@ -138,7 +170,36 @@ def _predict_arguments(parser: _Parser) -> None:
         help="any of action, label, score and probability (default: action,label,score)",
     )
     add("--output", metavar="PATH", help="the CSV file to write (default: standard output)")
+    add(
+        "--errors",
+        choices=["raise", "missing"],
+        default="raise",
+        help="missing: a bad row gets empty cells and a reason, and does not stop the rest",
+    )
+    add("--budget", type=float, metavar="AMOUNT", help="the most that the rows acted on may cost")
+    add("--cost", metavar="EXPR", help="with --budget: what acting on a row costs (default: 1)")
     _read_arguments(parser)
+
+
+def _evaluate_arguments(parser: _Parser) -> None:
+    parser.usage = "%(prog)s MODEL FILE [options]"
+    add = parser.add_argument
+    _model_argument(parser)
+    add("file", metavar="FILE", help="rows that the fit has not seen, with their outcomes")
+    add("--by", metavar="EXPR", help="a table for each level of a column or an expression")
+    add("--weights", metavar="EXPR", help="in place of the fit's; 1 weights the rows equally")
+    add("--level", type=float, help="the intervals' coverage (default: 0.95)")
+    add("--psi-max", type=_tuned(float), metavar="LOSS", help="the largest possible loss")
+    add("--output", metavar="PATH", help="also write the table as CSV")
+    _payoff_arguments(parser, "With none at all, the fit's own score its decisions.")
+    _read_arguments(parser)
+
+
+def _export_arguments(parser: _Parser) -> None:
+    add = parser.add_argument
+    _model_argument(parser)
+    add("path", metavar="PATH", help="the .sql or .py file to write")
+    add("--keep", type=_listed(str), action="extend", metavar="COLUMNS", help="for SQL to copy")
 
 
 def _replicate_arguments(parser: _Parser) -> None:
@@ -164,14 +225,19 @@ def _replicate_arguments(parser: _Parser) -> None:
     add("--jobs", type=int, dest="n_jobs", metavar="N", help="cores to use (default: all)")
 
 
-def _read_arguments(parser: _Parser) -> None:
+def _read_arguments(parser: _Parser, of_missing: str = "") -> None:
     add = parser.add_argument_group("reading FILE", "Needed only when a message asks.").add_argument
     add("--sep", type=lambda sep: sep.replace(r"\t", "\t"), help=r"the separator; \t is a tab")
     add("--decimal", metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1250")
     add("--sheet", metavar="NAME", help="the Excel sheet, or the data frame of an .rda file")
     add("--dayfirst", action=argparse.BooleanOptionalAction, help="01/02/2024 is 1 February")
-    add("--missing", action="append", metavar="CELL", help="means a missing value; repeatable")
+    add(
+        "--missing",
+        action="append",
+        metavar="CELL",
+        help=f"means a missing value; repeatable{of_missing}",
+    )
     add("--text", type=_listed(str), action="extend", metavar="COLUMNS", help="keep as text")
     add("--skip", type=int, metavar="N", help="lines above the column names")
     add("--nrows", type=int, metavar="N", help="rows after which the table ends")

@@ -111,8 +111,74 @@ def test_levels_that_look_like_numbers_stay_levels(run):
     assert float(output.split()[1]) == pytest.approx(LOANS["repaid"][1::5].mean())
 
 
+def table_of(output):
+    return pd.read_csv(io.StringIO(output), keep_default_na=False, dtype=str)
+
+
+def test_a_bad_row_gets_its_reason(run):
+    LOANS.assign(checking=np.resize(["NA", "EU"], len(LOANS))).to_csv("loans.csv", index=False)
+    run(f"{FIT} {PAYOFFS} --method logit --missing '' --save rule")
+    Path("new.csv").write_text(
+        "amount,duration,checking\n900,24,NA\n,6,EU\n900,6,Eu\nlots,6,EU\n900,-999,EU\n0,6,=1\n"
+    )
+    assert run("predict rule new.csv")[0] == 1
+    status, output, messages = run("predict rule new.csv --errors missing")
+    answers = table_of(output)
+    assert (status, (answers["action"] != "").tolist()) == (0, [1, 0, 0, 0, 1, 0])
+    assert answers["reason"].tolist()[:5] == [
+        "",
+        "missing: amount",
+        "unseen level: checking = Eu",
+        "wrong type: amount = lots",
+        "out of range: duration = -999",
+    ]
+    assert sorted(answers["reason"][5].split("; "))[-1] == "unseen level: checking = =1"
+    assert messages.count("4 of 6 rows") == messages.count("far outside") == 1
+    assert set(table_of(run("predict rule loans.csv --errors missing")[1])["reason"]) == {""}
+
+
+def test_a_budget_is_kept_among_the_rows_that_can_be_scored(run):
+    run(f"{FIT} {PAYOFFS} --method logit --actions no,yes --save rule")
+    expected = load_fit("rule").allocate(LOANS[1:], 20_000, "amount")
+    LOANS.assign(checking=["?", *LOANS["checking"][1:]]).to_csv("new.csv", index=False)
+    line = "predict rule new.csv --errors missing --budget 20000 --cost amount --id amount"
+    answers = pd.read_csv(io.StringIO(run(line)[1]))
+    assert answers["action"].isna()[0] and answers["action"][1:].tolist() == expected.tolist()
+    assert 15_000 < answers["amount"][answers["label"] == "yes"].sum() <= 20_000
+
+
+def test_summary_evaluate_and_export_agree_with_python(run):
+    printed = run(f"{FIT} {PAYOFFS} --method logit --save rule")[1]
+    assert run("summary rule")[1] == printed
+    fit = load_fit("rule")
+    assert "Rows scored: 200" in run("evaluate rule loans.csv --cutoff 0.6 --output e.csv")[1]
+    expected = fit.evaluate(LOANS, utility=Utility.from_cutoff(0.6))
+    np.testing.assert_allclose(pd.read_csv("e.csv", index_col="row"), expected)
+    run("export rule a.sql --keep age")
+    assert Path("a.sql").read_text() == fit.export("b.sql", "age").read_text()
+
+
+def test_several_actions_missing_values_and_a_file_without_rows(run):
+    data = LOANS.assign(age=LOANS["age"].mask(LOANS.index % 7 == 0), firm=LOANS.index // 4)
+    data.fillna({"age": -99}).to_csv("loans.csv", index=False)
+    table = {"reject": (0, 0), "secure": ("-0.1*amount", "0.1*amount"), "lend": ("-amount", 900)}
+    actions = " ".join(f"--action {name} {low} {high}" for name, (low, high) in table.items())
+    options = "--missing -99 --missing model --unit firm --loss logistic --mu 0.01"
+    assert run(f"fit loans.csv 'repaid ~ age' {actions} {options} --save rule --no-data")[0] == 0
+    fit = musvm(
+        "repaid ~ age", data, Utility.from_table(table), loss="logistic", mu=0.01, missing="model"
+    )
+    answers = pd.read_csv(io.StringIO(run("predict rule loans.csv --missing -99")[1]))
+    assert answers["action"].tolist() == fit.predict().tolist()
+    np.testing.assert_allclose(answers["score"], fit.predict(type="score"))
+    assert run("evaluate rule loans.csv --missing -99")[0] == run("export rule r.py")[0] == 0
+    with pytest.raises(AttributeError, match="rows"):
+        load_fit("rule").validate()
+
+
 def test_the_manual_s_examples_run(run):
     LOANS.drop(columns="repaid").rename_axis("customer").to_csv("applicants.csv")
+    LOANS.to_csv("later_loans.csv", index=False)
     lines = re.findall(r"```sh\nmusvmstat (.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
     for line in lines:
         status, _, messages = run(
@@ -147,6 +213,13 @@ def test_the_manual_s_examples_run(run):
         # The command's own variables are not the user's.
         ("fit loans.csv 'repaid ~ age' --cutoff data", 1, "no column 'data'"),
         ("predict loans.csv loans.xlsx", 1, "not a saved fit"),
+        (f"{FIT} --action a 0 0 --action a -1 1", 2, "names an action twice"),
+        (f"{FIT} --action a 0 0 --cutoff 0.5", 2, "either --action or --cutoff"),
+        (f"{FIT} --action a 0 0", 1, "two"),
+        (f"{FIT} --no-data", 2, "--no-data needs --save"),
+        ("predict rule loans.csv --cost amount", 2, "--cost needs --budget"),
+        ("summary loans.csv", 1, "not a saved fit"),
+        ("export loans.csv loans.csv", 2, "would be overwritten"),
         ("replicate --table 7", 1, "7"),
     ],
 )
@@ -164,7 +237,9 @@ def test_a_message_names_the_option_that_settles_it(run):
     assert "Set --dayfirst or --no-dayfirst." in run("fit dates.csv 'y ~ 1'")[2]
 
 
-@pytest.mark.parametrize("command", ["demo", "fit", "predict", "replicate"])
+@pytest.mark.parametrize(
+    "command", ["demo", "fit", "summary", "predict", "evaluate", "export", "replicate"]
+)
 def test_help_has_examples_and_every_option_is_in_the_manual(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"])

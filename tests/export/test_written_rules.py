@@ -70,9 +70,9 @@ def test_the_module_runs_without_any_package(tmp_path):
     assert float(found.stdout) == pytest.approx(fit.predict(row, "score").iloc[0], abs=1e-9)
 
 
-def test_a_loaded_fit_writes_the_same_file(tmp_path):
+def test_a_fit_saved_without_its_rows_writes_the_same_file(tmp_path):
     fit = example("anchored")
-    loaded = load_fit(fit.save(tmp_path / "a.musvm"))
+    loaded = load_fit(fit.save(tmp_path / "a.musvm", data=False))
     assert (
         loaded.export(tmp_path / "a.sql").read_text() == fit.export(tmp_path / "b.sql").read_text()
     )
