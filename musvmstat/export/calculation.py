@@ -1,7 +1,7 @@
 """A fit's whole calculation for one row: inputs, features, payoffs, score and action."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -88,6 +88,7 @@ def _features(
 
 def _checked(variable: Variable, translator: Translator, conditions: list[Quantity]) -> Operand:
     """A factor, missing at an unseen level; or numbers, filled in and missing unless finite."""
+    translator = replace(translator, levels=variable.levels)
     x, label = translator.value(variable.expression.tree), variable.expression.label
     if variable.levels:
         levels = tuple(map(x.key, _own_levels(variable.levels, x)))

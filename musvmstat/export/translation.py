@@ -13,6 +13,7 @@ from musvmstat.export.written_functions import (
     OF_OPERANDS,
     WITH_STATE,
     each_column,
+    interaction,
     is_missing,
     lenient_logic,
 )
@@ -27,6 +28,7 @@ from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
 # An infinite argument makes these infinite or undefined, so it may as well be missing.
 _KEEP_INFINITY = {"+", "-", "*", "negative", "I", "log", "sqrt", "abs", *WITH_STATE}
+_TRUTHS = {"<", "<=", ">", ">=", "==", "!=", "in", "not in", "isin", "between", "&", "|", "!"}
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Inputs:
 class Translator:
     inputs: Inputs
     state: dict[str, Any]  # as an `Evaluator` learnt it
+    levels: tuple[Any, ...] = ()  # of the term that is being translated
     done: dict[tuple[str, bool], Any] = field(default_factory=dict)
 
     def value(self, node: Node, limits: bool = False) -> Any:
@@ -120,6 +123,8 @@ class Translator:
     ) -> Operand:
         if name in WITH_STATE:
             result = apply(WITH_STATE[name], [self.state[text], *args], keywords)
+        elif name == "interaction":
+            result = apply(interaction, [self.levels, *args], keywords)
         elif name in OF_OPERANDS:
             result = Operand.of(apply(OF_OPERANDS[name], args, keywords))
         elif name in OF_NUMBERS:
@@ -131,9 +136,6 @@ class Translator:
         if name in _TRUTHS:
             result = replace(result, levels=(False, True))
         return result if result.given is not None else replace(result, given=given(*args))
-
-
-_TRUTHS = {"<", "<=", ">", ">=", "==", "!=", "in", "not in", "isin", "between", "&", "|", "!"}
 
 
 def _name(node: Node) -> str:

@@ -32,6 +32,7 @@ from musvmstat.export.operands import Operand, given, is_true, number, truth_val
 from musvmstat.export.written_numbers import OF_NUMBERS, finite, negation, spellings
 from musvmstat.expressions.cutting import cut_at, cut_open
 from musvmstat.expressions.dates import is_date_text
+from musvmstat.expressions.faults import plain_level
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -157,15 +158,22 @@ def _r_factor(x: Operand, levels: Any = None, labels: Any = None) -> Operand:
     return x if labels is None else _map(x, dict(zip(levels, labels, strict=True)))
 
 
-def _interaction(*factors: Operand, sep: str = ".", drop: bool = True) -> Operand:
-    texts = [x.only if x.kind == "text" else _level_text(x) for x in factors]
+def interaction(
+    levels: tuple[Any, ...], *factors: Operand, sep: str = ".", drop: bool = True
+) -> Operand:
+    """No language prints numbers as we do, so their texts are taken from the term's `levels`."""
+    parts = [str(level).split(sep) if sep else [] for level in levels]
+    pieces = {sep.join(row[i : i + n]) for row in parts for i in range(len(row)) for n in (1, 2)}
+    numbers = sorted(plain_level(float(x)) for x in pieces if re.fullmatch(r"-?\d+(\.\d+)?", x))
+    texts = []
+    for x in factors:
+        own = x.levels or (numbers if x.only.op == "read number" else ())
+        if x.kind != "text" and not own:
+            raise UnwritableError("the levels of a computed number are not known; write a:b")
+        texts.append(
+            x.only if x.kind == "text" else lookup(x.only, {float(v): str(v) for v in own})
+        )
     return Operand((reduce(lambda a, b: operation("joined", a, sep, b), texts),), "text")
-
-
-def _level_text(x: Operand) -> Quantity:
-    if not x.levels:
-        raise UnwritableError("the levels of a computed number are not known; write a:b instead")
-    return lookup(x.only, {x.key(level): str(level) for level in x.levels})
 
 
 def _cut(
@@ -237,7 +245,6 @@ OF_OPERANDS: dict[str, Callable[..., Any]] = spellings(
         "C": _factor,
         "relevel": _factor,
         "factor as.factor": _r_factor,
-        "interaction": _interaction,
         "cut": partial(_cut, False),
         "as.Date": dates.as_date,
         **{f"{name} dt.{name}": partial(dates.date_part, name=name) for name in

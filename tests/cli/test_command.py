@@ -147,6 +147,7 @@ def test_a_budget_is_kept_among_the_rows_that_can_be_scored(run):
     assert 15_000 < answers["amount"][answers["label"] == "yes"].sum() <= 20_000
 
 
+@pytest.mark.filterwarnings("ignore:The new data repeats rows")
 def test_summary_evaluate_and_export_agree_with_python(run):
     printed = run(f"{FIT} {PAYOFFS} --method logit --save rule")[1]
     assert run("summary rule")[1] == printed

@@ -36,7 +36,7 @@ def frame(n, seed, spread=1.0, gaps=0.0):
         }
     )
     data = data.mask(rng.random(data.shape) < gaps) if gaps else data
-    return data.assign(y=rng.integers(2, size=n), level=rng.normal(size=n))
+    return data.assign(half=data["k"] / 2, y=rng.integers(2, size=n), level=rng.normal(size=n))
 
 
 def fitted(terms, data, missing="drop"):
@@ -60,7 +60,7 @@ TERMS = {
     " + (code == 20) + np.select([x > 1, z > 0], [1, x], -1) + ifelse(flag, 'u', g)",
     "factors": "g * x + flag + C(k, Sum) + C(grade, Poly) + code + relevel(g, 'b'):z + g:grade"
     " + interaction(g, code, z > 0) + factor(code, levels=c(30, 20, 10), labels=c('c', 'b', 'a'))"
-    " + g.map(RATES) + I(RATES[g] * x)",
+    " + interaction(half, flag) + g.map(RATES) + I(RATES[g] * x)",
     "intervals": "cut(x, 3) + cut(k, c(-3, 0, 3), include.lowest=TRUE) + cut(p, quantile(p))"
     " + cut(k, c(-Inf, 0, 2, Inf), right=FALSE) + cut(z, 4, labels=FALSE)",
     "statistics": "center(x) + scale(z) + standardize(p) + I(x > median(x)) + I(z / sd(z) - max(p))"
@@ -147,4 +147,4 @@ def test_every_function_is_written_or_known_not_to_be():
     names = {name for name, f in offered.items() if not isinstance(f, Statistic)}
     names = {name for name in names if not name.startswith("np.")}
     only_of_constants = {":", "c", "lookup", "seq", "Treatment", "Sum", "Helmert", "Poly", "Diff"}
-    assert names - {*OF_NUMBERS, *OF_OPERANDS, *WITH_STATE} == only_of_constants
+    assert names - {*OF_NUMBERS, *OF_OPERANDS, *WITH_STATE, "interaction"} == only_of_constants
