@@ -13,7 +13,7 @@ FORMULA = (
     " + installment_rate"
 )
 PROFIT = Utility(true_positive="0.01 * duration * amount", false_positive="-0.3 * amount")
-SEEDS = 24
+SEEDS = 12
 
 
 def one_seed(loans: pd.DataFrame, seed: int) -> pd.DataFrame:
