@@ -1,9 +1,18 @@
-"""What the docstrings' examples may use without defining it."""
+"""Settings of every test, and what the docstrings' examples may use without defining it."""
+
+import gc
 
 import numpy as np
 import pytest
 
 import musvmstat
+
+# At its default pace the collector takes a tenth of the run, scanning the libraries' objects.
+gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

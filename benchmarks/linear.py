@@ -4,6 +4,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import piqp
 
 from benchmarks.timing import cpu_seconds, fresh_process_seconds, peak_bytes, show_ratio
 from musvmstat import Utility, datasets, musvm
@@ -11,7 +12,7 @@ from musvmstat.core.bases import monomials
 from musvmstat.estimators.grids import paper_mu
 from musvmstat.simulation import preference
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP
-from tests.oracles import hinge_problem, objective, piqp_rules
+from tests.oracles import hinge_problem, objective, primal_matrices, rule_from
 
 _FEATURES = 20
 _TERMS = "duration + checking + history + savings + purpose + age + installment_rate"
@@ -26,6 +27,21 @@ import numpy as np, pandas as pd, statsmodels.formula.api as smf
 loans = pd.read_csv({path!r})
 print(smf.logit("repaid ~ np.log(amount) + {terms}", loans).fit().summary())
 """
+
+
+def piqp_rules(F, problem, mus, tolerance):
+    """The rule for each mu, by PIQP, which analyses the sparsity pattern only once."""
+    P, q, G, h, lower = primal_matrices(F, problem, 1.0)
+    solver = piqp.SparseSolver()
+    solver.settings.eps_duality_gap_rel = solver.settings.eps_rel = tolerance
+    solver.settings.eps_duality_gap_abs = solver.settings.eps_abs = tolerance
+    solver.setup(P, q, G=G, h_u=h, x_l=lower)
+    rules = []
+    for mu in mus:
+        solver.update(P=mu * P)
+        solver.solve()
+        rules.append(rule_from(solver.result.x.copy(), F, problem))
+    return rules
 
 
 def ten_folds(standardize: bool, repeats: int) -> None:

@@ -2,7 +2,6 @@
 
 import clarabel
 import numpy as np
-import piqp
 from scipy import sparse
 from scipy.optimize import linprog
 
@@ -38,7 +37,7 @@ def objective(F, problem, mu, coef, kappa_c, kappa_0, power=2):
 
 def qp_rule(F, problem, mu):
     """(coef, kappa_c, kappa_0) under the L2 penalty, by Clarabel."""
-    P, q, G, h, lower = _primal(F, problem, mu)
+    P, q, G, h, lower = primal_matrices(F, problem, mu)
     bounded = np.isfinite(lower)
     A = sparse.vstack([G, -sparse.eye(len(q), format="csr")[bounded]], format="csc")
     b = np.concatenate([h, -lower[bounded]])
@@ -46,22 +45,7 @@ def qp_rule(F, problem, mu):
     settings.verbose = False
     settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
     solver = clarabel.DefaultSolver(P, q, A, b, [clarabel.NonnegativeConeT(len(b))], settings)
-    return _rule(np.array(solver.solve().x), F, problem)
-
-
-def piqp_rules(F, problem, mus, tolerance):
-    """The rule for each mu, by PIQP, which analyses the sparsity pattern only once."""
-    P, q, G, h, lower = _primal(F, problem, 1.0)
-    solver = piqp.SparseSolver()
-    solver.settings.eps_duality_gap_rel = solver.settings.eps_rel = tolerance
-    solver.settings.eps_duality_gap_abs = solver.settings.eps_abs = tolerance
-    solver.setup(P, q, G=G, h_u=h, x_l=lower)
-    rules = []
-    for mu in mus:
-        solver.update(P=mu * P)
-        solver.solve()
-        rules.append(_rule(solver.result.x.copy(), F, problem))
-    return rules
+    return rule_from(np.array(solver.solve().x), F, problem)
 
 
 def lp_rule(F, problem, mu):
@@ -75,7 +59,7 @@ def lp_rule(F, problem, mu):
     bounds = np.column_stack([np.zeros(len(upper)), upper])
     options = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     x = linprog(cost, A_eq=A, b_eq=problem.r, bounds=bounds, options=options).x
-    return _rule(x[:p] - x[p : 2 * p], F, problem)
+    return rule_from(x[:p] - x[p : 2 * p], F, problem)
 
 
 def _columns(F, problem):
@@ -89,7 +73,7 @@ def _columns(F, problem):
     return np.column_stack(X), np.array(penalized), np.array(lower)
 
 
-def _primal(F, problem, mu):
+def primal_matrices(F, problem, mu):
     """x'Px / 2 + q'x with Gx <= h and x >= lower, times n; x is k and a slack for each row.
 
     A row's loss is lo e + (hi - lo) max(e, 0). It is mirrored where that makes lo zero.
@@ -104,7 +88,7 @@ def _primal(F, problem, mu):
     return P, q, G, -r, np.append(lower, np.zeros(n))
 
 
-def _rule(x, F, problem):
+def rule_from(x, F, problem):
     d, has_z = F.shape[1], problem.z is not None
     kappa_c = max(x[d], 0.0) if has_z else 0.0
     return x[:d], kappa_c, 0.0 if problem.intercept == "none" else x[d + has_z]

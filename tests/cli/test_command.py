@@ -1,8 +1,8 @@
 import csv
 import io
 import re
+import runpy
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
@@ -33,11 +33,16 @@ def run(tmp_path, monkeypatch, capfd):
     return command
 
 
-def test_the_demo_writes_into_the_current_folder(tmp_path):
-    command = [sys.executable, "-m", "musvmstat", "demo"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "installment_rate" in done.stdout
-    assert done.stderr == "Wrote credit.html\n"
+@pytest.mark.usefixtures("thinned_datasets")
+def test_the_demo_writes_into_the_current_folder(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["musvmstat", "demo"])
+    monkeypatch.delitem(sys.modules, "musvmstat.__main__", raising=False)
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_module("musvmstat", run_name="__main__")
+    done = capfd.readouterr()
+    assert "installment_rate" in done.out
+    assert done.err == "Wrote credit.html\n"
     assert [path.name for path in tmp_path.iterdir()] == ["credit.html"]
     assert "installment_rate" in (tmp_path / "credit.html").read_text(encoding="utf-8")
 
@@ -81,7 +86,7 @@ def test_the_other_methods(run):
     answers = pd.read_csv(io.StringIO(run("predict q loans.csv")[1]))
     expected = quantile_svm("amount ~ duration", LOANS, 0.9, mu=0.01).predict()
     np.testing.assert_allclose(answers["quantile"], expected)
-    run(f"fit loans.csv 'repaid ~ age' {PAYOFFS} --method max_utility --save m")
+    run(f"fit loans.csv 'repaid ~ age' {PAYOFFS} --method max_utility --cv 2 --save m")
     assert load_fit("m").predict().equals(max_utility("repaid ~ age", LOANS, PROFIT).predict())
 
 
@@ -182,9 +187,8 @@ def test_the_manual_s_examples_run(run):
     LOANS.to_csv("later_loans.csv", index=False)
     lines = re.findall(r"```sh\nmusvmstat (.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL)
     for line in lines:
-        status, _, messages = run(
-            line.replace("\\\n", "").replace("--reps 20", "--reps 2 --jobs 1")
-        )
+        quick = line.replace("--reps 20", "--reps 2 --jobs 1").replace("--save", "--cv 2 --save")
+        status, _, messages = run(quick.replace("\\\n", ""))
         assert status == 0, messages
     decisions = pd.read_csv("decisions.csv", index_col="customer")["label"]
     assert decisions.to_dict() == load_fit("loans.musvm").predict(type="label").to_dict()
@@ -205,7 +209,7 @@ def test_the_manual_s_examples_run(run):
         (f"{FIT} --save ./loans.csv", 2, "would be overwritten"),
         (f"{FIT} --save absent/rule", 1, "its folder does not exist"),
         (f"{FIT} --report rule.docx", 1, ".html or .pdf"),
-        (f"{FIT} --mu -1", 1, "mu"),
+        (f"{FIT} --mu -1", 1, "mu must be a positive"),
         (f"{FIT} --sheet 2024", 1, "--sheet does not apply"),
         (f"{FIT} --false-positive 0.3*amount", 1, "payoff"),
         ("fit absent.csv 'y ~ x'", 1, "No such file"),
@@ -221,7 +225,7 @@ def test_the_manual_s_examples_run(run):
         ("predict rule loans.csv --cost amount", 2, "--cost needs --budget"),
         ("summary loans.csv", 1, "not a saved fit"),
         ("export loans.csv loans.csv", 2, "would be overwritten"),
-        ("replicate --table 7", 1, "7"),
+        ("replicate --table 7", 1, "no table"),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(run, line, status, words):

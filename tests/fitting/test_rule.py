@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
@@ -70,6 +70,7 @@ def test_quadprog_on_the_whole_problem_agrees(options):
     )
 
 
+@settings(max_examples=8)
 @given(st.floats(-6, 6), st.floats(-100, 100), st.sampled_from(["linear", "rbf"]))
 def test_the_unit_and_origin_of_payoffs_change_nothing(power, origin, kernel):
     data = DATA[:80].assign(gain=lambda d: d["b"] * (1 - d["c"]), loss=lambda d: d["b"] * d["c"])

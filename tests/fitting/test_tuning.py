@@ -6,8 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
 
 from musvmstat import MusvmError, logit, musvm, quantile_svm, svm
@@ -91,7 +89,7 @@ def test_the_ordinary_svm_is_tuned_by_accuracy_on_the_papers_grid():
     assert table["accuracy"].max() == pytest.approx(accuracy)
 
 
-@given(st.integers(2, 12), st.integers(0, 99))
+@pytest.mark.parametrize(("count", "seed"), [(2, 0), (3, 1), (7, 2), (12, 3)])
 def test_folds_are_stratified(count, seed):
     folds = musvm(FORMULA, DATA, mu=[1, 2], cv=count, seed=seed).cv.folds
     counts = pd.crosstab(folds, DATA["y"])

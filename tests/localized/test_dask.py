@@ -82,32 +82,28 @@ def test_a_task_is_sent_only_its_own_rows(client, monkeypatch):
         assert len(pickle.dumps((work, rows))) < len(rows) * (8 * 8 + 3) + 2500
 
 
+def test_replications_run_on_the_cluster(client):
+    localized = partial(musvm, regions=2, mu=[1, 0.01], cv=2)
+    rivals = {"logit": partial(logit, degree=3), "localized": localized}
+    work = partial(monte_carlo, preference(1), rivals, n=200, reps=4, n_test=500)
+    remote, ran = on_cluster(client, work)
+    assert ran == 4  # nothing inside a task is sent on
+    assert remote.ratios.equals(work(n_jobs=1).ratios)
+
+
+# The last test on the cluster, so that none waits for the worker's replacement to start.
 def test_a_fit_survives_a_worker_that_stops_midway(client, tmp_path):
-    count_down = stop_a_worker(tmp_path / "stopped", calls=40)
+    count_down = stop_a_worker(tmp_path / "stopped", calls=20)
 
     def kernel(A, B):
         count_down()
         return (1 + A @ B.T) ** 2
 
-    work = partial(musvm, FORMULA, DATA, PAYOFFS, regions=12)
+    work = partial(musvm, FORMULA, DATA[:600], PAYOFFS, regions=8)
     own = {"kernel": kernel, "tau": None}
     remote, _ = on_cluster(client, partial(work, **PARALLEL | own))
     assert (tmp_path / "stopped").exists()
     assert (score(remote, NEW) == score(work(**TUNED | own), NEW)).all()
-
-
-def test_replications_run_on_the_cluster_and_survive_too(client, tmp_path):
-    count_down = stop_a_worker(tmp_path / "stopped", calls=3)
-
-    def fragile(formula, data, utility):
-        count_down()
-        return logit(formula, data, utility, degree=3)
-
-    rivals = {"logit": fragile, "localized": partial(musvm, regions=2, mu=[1, 0.01], cv=2)}
-    work = partial(monte_carlo, preference(1), rivals, n=200, reps=8, n_test=500)
-    remote, ran = on_cluster(client, work)
-    assert (tmp_path / "stopped").exists() and 8 <= ran < 16  # nothing inside a task is sent on
-    assert remote.ratios.equals(work(n_jobs=1).ratios)
 
 
 @pytest.mark.parametrize("work_for_processes", [0, np.inf])

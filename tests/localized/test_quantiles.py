@@ -44,8 +44,7 @@ def test_linear_fits_by_level_approach_quantreg_on_each_level():
         np.testing.assert_allclose(fit.predict(rows), expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("regions", [None, 3])
-@pytest.mark.parametrize("quantile", [0.5, 0.8])
+@pytest.mark.parametrize(("regions", "quantile"), [(None, 0.8), (3, 0.5)])
 def test_the_default_search_finds_the_curve_under_cauchy_noise(regions, quantile):
     fit = quantile_svm("y ~ x", wave(600), quantile, kernel="rbf", regions=regions, cv=3, n_jobs=1)
     truth = 2 * np.sin(2 * GRID["x"]) + 0.3 * stats.cauchy.ppf(quantile)

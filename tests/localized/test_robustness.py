@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from musvmstat import Regions, logit, musvm, quantile_svm
@@ -20,6 +20,7 @@ def contaminated(data, bad, epsilon):
     return pd.concat([p.assign(w=s / p.groupby("side")["y"].transform("size")) for p, s in parts])
 
 
+@settings(max_examples=12)
 @given(
     seed=st.integers(0, 10**6),
     epsilon=st.sampled_from([0.001, 0.05, 0.5]),

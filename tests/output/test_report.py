@@ -1,6 +1,7 @@
 import html
 import re
 import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,11 @@ def values(cells):
     return [float(cell.replace(",", "")) for cell in cells]
 
 
+@cache
+def composed(kind):
+    return compose(example(kind)._study, NEW)
+
+
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
     path = tmp_path_factory.mktemp("report") / "report.html"
@@ -48,7 +54,7 @@ def page(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", sorted(set(RECIPES) - {"awkward"}))
 def test_every_kind_of_fit_has_a_report_that_explains_each_part(kind):
-    document = compose(example(kind)._study, NEW)
+    document = composed(kind)
     sections = [block for block in document.blocks if isinstance(block, content.Section)]
     assert len(sections) >= 5
     assert all(isinstance(section.blocks[0], content.Paragraph) for section in sections)
@@ -60,8 +66,8 @@ def test_every_kind_of_fit_has_a_report_that_explains_each_part(kind):
 def test_the_intervals_are_those_of_validate_or_evaluate():
     fit = example("poly")
     settled = fit.validate(repeats=findings(fit._study).assessment.repeats)
-    for newdata, expected in ((None, settled), (NEW, fit.evaluate(NEW))):
-        document = compose(fit._study, newdata)
+    cases = (compose(fit._study), settled), (composed("poly"), fit.evaluate(NEW))
+    for document, expected in cases:
         shown = [values(row) for row in table(document, "Out of sample").values()]
         np.testing.assert_allclose(shown, expected, atol=1e-4)
         beside_bounds = values([table(document, "Bounds")["Out of sample"][4]])
@@ -72,7 +78,7 @@ def test_the_intervals_are_those_of_validate_or_evaluate():
 @pytest.mark.filterwarnings("ignore:.*costly errors")
 def test_a_quantile_reports_a_loss_with_its_ends_in_order():
     fit = example("quantile")
-    shown = values(table(compose(fit._study, NEW), "Out of sample")["Mean pinball loss"])
+    shown = values(table(composed("quantile"), "Out of sample")["Mean pinball loss"])
     utility = fit.evaluate(NEW).loc["mean_utility"]
     expected = [-utility["estimate"], utility["se"], -utility["upper"], -utility["lower"]]
     assert shown == pytest.approx(expected, abs=1e-3)
@@ -90,7 +96,8 @@ def test_the_bounds_are_said_to_be_vacuous_and_no_guarantee(page):
 
 
 @pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
-def test_compare_takes_fits_or_a_comparison(tmp_path):
+def test_compare_takes_fits_or_a_comparison(tmp_path, monkeypatch):
+    monkeypatch.setattr("musvmstat.output.renderers.html.to_svg", lambda figure: "<svg/>")
     fit, others = example("own"), {"the logit": example("logit")}
     compared = compare({"this rule": fit, **others}, NEW)
     pages = [

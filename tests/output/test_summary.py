@@ -120,7 +120,7 @@ def test_a_wide_rule_shows_its_largest_terms():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(240, 60))).add_prefix("n")
     text = said(musvm("y ~ .", noise.join(DATA[["z", "y"]]), mu=0.1, **QUICK))
     assert "These 30 of the 63 terms" in text
-    assert " z " in text
+    assert re.search(r" z \d", text)
 
 
 def test_latex_compiles_and_keeps_names_as_typed(tmp_path):
@@ -138,10 +138,10 @@ def test_names_stay_as_typed_in_text_and_html():
     assert "<b>R" not in summary.as_html()
 
 
-def test_a_text_summary_imports_no_plotting_or_templates():
+def test_a_text_summary_of_a_tuned_linear_fit_imports_no_plotting_templates_or_numba():
     script = (
         "import sys; from musvmstat import musvm; "
-        "str(musvm('y ~ x', {'x': range(20), 'y': [0, 0, 1, 1] * 5}, mu=1, cv=2).summary()); "
+        "str(musvm('y ~ x', {'x': range(20), 'y': [0, 0, 1, 1] * 5}, cv=2).summary()); "
         "print(*{'matplotlib', 'jinja2', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""

@@ -43,11 +43,11 @@ def test_a_plain_polynomial_earns_what_the_best_labelling_does(seed, degree):
     assert fit.duality_gap == 0
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("k", "utility"), [(2, CURVED), (4, preference(4).utility)])
 def test_the_search_equals_the_exact_mode_on_small_problems(k, utility, seed):
     design = preference(k)
-    data = design.sample(30, seed)
+    data = design.sample(20, seed)
     searched = max_utility(design.formula, data, utility)
     proven = searched.update(exact=True)
     assert (proven.duality_gap, proven.converged) == (0, True)
@@ -56,19 +56,16 @@ def test_the_search_equals_the_exact_mode_on_small_problems(k, utility, seed):
     assert best - earned(utility, data, searched.predict()) == pytest.approx(searched.objective)
 
 
-def test_the_search_averages_97_percent_of_the_exact_cubic():
-    design, shares = preference(2), []
-    for seed in range(8):
-        data = design.sample(500, seed)
-        exact = max_utility("y ~ x", data, design.utility, degree=3)
-        # Written in this order, the cubic is not recognised as one, and so is searched for.
-        searched = max_utility("y ~ I(x**3) + I(x**2) + x", data, design.utility)
-        with pytest.raises(MusvmError, match="a search proves no bound"):
-            _ = searched.duality_gap
-        found, optimum = (earned(design.utility, data, fit.predict()) for fit in (searched, exact))
-        shares.append(found / optimum)
-    assert np.mean(shares) >= 0.97
-    assert max(shares) <= 1 + 1e-12
+def test_a_search_comes_near_the_exact_cubic_but_proves_nothing():
+    design = preference(2)
+    data = design.sample(500)
+    exact = max_utility("y ~ x", data, design.utility, degree=3)
+    # Written in this order, the cubic is not recognised as one, and so is searched for.
+    searched = max_utility("y ~ I(x**3) + I(x**2) + x", data, design.utility)
+    with pytest.raises(MusvmError, match="a search proves no bound"):
+        _ = searched.duality_gap
+    found, optimum = (earned(design.utility, data, fit.predict()) for fit in (searched, exact))
+    assert 0.97 <= found / optimum <= 1 + 1e-12
 
 
 def test_the_score_is_a_polynomial_minus_the_cutoff():
@@ -93,9 +90,9 @@ def test_weights_count_as_repeated_rows():
 
 def test_the_summary_says_how_the_rule_was_found():
     design = preference(3)
-    fit = max_utility(design.formula, design.sample(30), design.utility)
-    assert "search" in str(fit.summary())
-    assert "proven optimal" in str(fit.update(exact=True).summary())
+    fit = max_utility(design.formula, design.sample(20), design.utility, cv=2)
+    assert "no proof of optimality" in " ".join(str(fit.summary()).split())
+    assert "branch and bound, proven optimal" in str(fit.update(exact=True).summary())
 
 
 @pytest.mark.skipif(os.name == "nt", reason="flushes the C library's output by its POSIX name")

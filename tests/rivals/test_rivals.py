@@ -8,6 +8,8 @@ from scipy.optimize import linprog
 from sklearn.svm import SVC
 
 from musvmstat import compare, load_fit, logit, max_utility, svm
+from musvmstat.output.renderers import text
+from musvmstat.output.report import compose
 from musvmstat.simulation import preference
 
 DESIGN = preference(2)
@@ -76,9 +78,10 @@ def test_a_saved_rival_decides_and_reads_the_same(fits, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "says"), [("MU-SMD", "penalty"), ("L1", "l1"), ("probit", "probit")]
+    ("name", "says"), [("MU-SMD", "maximal discrepancy"), ("L1", "L1"), ("probit", "probit")]
 )
-def test_a_rival_has_a_report(fits, name, says, tmp_path):
-    page = fits[name].report(tmp_path / "rule.html", newdata=NEW).read_text(encoding="utf-8")
-    assert says in page.lower()
-    assert "x^3" in page or name == "MU-SMD"
+def test_a_rivals_report_names_its_method_and_terms(fits, name, says):
+    # As text, because the figures that an HTML page encodes contain any short string.
+    words = " ".join(text.render(compose(fits[name]._study, NEW)).split())
+    assert says in words
+    assert all(term in words for term in fits[name].params.index)

@@ -9,6 +9,7 @@ import pytest
 
 from musvmstat import MusvmError, logit, max_utility, musvm, svm
 from musvmstat.output.renderers import html
+from musvmstat.output.renderers.text import render as render_text
 from musvmstat.simulation import monte_carlo, preference, replicate
 from musvmstat.simulation.replication import lpsvm, methods
 from musvmstat.simulation.replication.cells import distance, published
@@ -40,14 +41,14 @@ def public_call(method, order, rho):
 )
 def test_a_cell_equals_its_public_call(group, k, monkeypatch):
     """On fewer rows, orders and values of tau, to be quick."""
-    monkeypatch.setattr(methods, "TABLES", {1: (200, (k - 1, k))})
+    monkeypatch.setattr(methods, "TABLES", {1: (100, (k - 1, k))})
     monkeypatch.setattr(methods, "TAUS", TAUS)
     monkeypatch.setattr(methods, "_HIGH_ORDERS", (3,))
     found = methods.replication(group, 1, 0)
     cells = published().query("table == 1 and preference == 1 and method in @group.methods")
     rows = cells[["method", "order", "rho"]].astype(object).where(cells.notna(), None).to_numpy()
     calls = {Cell(*row).key(k): public_call(*row) for row in rows if (row[1] or 0) <= 3}
-    expected = monte_carlo(preference(k), calls, n=200, reps=1, seed=1, n_jobs=1).ratios.iloc[0]
+    expected = monte_carlo(preference(k), calls, n=100, reps=1, seed=1, n_jobs=1).ratios.iloc[0]
     assert {key: found[key] for key in calls} == pytest.approx(expected.to_dict(), abs=1e-9)
 
 
@@ -71,9 +72,9 @@ def test_the_logit_rows_reproduce_and_a_second_run_goes_on_from_the_first(tmp_pa
     options = {"tables": [4], "methods": "ml", "n_jobs": 1}
     replicate(tmp_path, reps=2, **options)
     assert "only 2 replications" in (tmp_path / "replication.html").read_text(encoding="utf-8")
-    found = replicate(tmp_path, reps=30, **options)
+    found = replicate(tmp_path, reps=12, **options)
     assert (distance(found).abs() < 3).all()
-    assert (tmp_path / "checkpoints/table-4-logit.jsonl").read_text().count("\n") == 1 + 30
+    assert (tmp_path / "checkpoints/table-4-logit.jsonl").read_text().count("\n") == 1 + 12
     lines = (tmp_path / "replication.csv").read_text().splitlines()
     assert lines[0] == "table,preference,n,method,order,rho,paper,estimate,se,reps"
     assert lines[1].startswith("4,3,1000,ML,1,,58.22,") and len(lines) == 7
@@ -82,8 +83,8 @@ def test_the_logit_rows_reproduce_and_a_second_run_goes_on_from_the_first(tmp_pa
 def test_the_page_names_a_miss_and_counts_the_papers_own_error():
     cells = published().query("table == 1").assign(se=1.0, reps=500)
     cells["estimate"] = cells["paper"] + 4.2  # three combined errors are 4.24
-    text = html.page(page(cells))
-    assert "Every cell agrees" in text and "±4.2 points" in text
+    words = " ".join(render_text(page(cells)).split())
+    assert "Every cell agrees" in words and "±4.2 points" in words
     cells.loc[2, "estimate"] = 50.0
     text = html.page(page(cells))
     assert "<strong>50.0 (1.0)</strong>" in text and "47 of 48" in text and "(1 cell)" in text

@@ -66,6 +66,15 @@ def test_it_compiles_where_no_cache_can_be_written(install, capsys, monkeypatch,
     assert capsys.readouterr().err == ""  # this is no terminal
 
 
+@pytest.fixture
+def ctrl_c_as_on_a_terminal():
+    """A shell starts a background job with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_as_on_a_terminal")
 def test_ctrl_c_inside_llvm_is_raised_and_the_next_call_works(install, monkeypatch):
     """LLVM calls back into Python with the machine code, and would swallow an exception there."""
     keep = codegen.CPUCodeLibrary.__dict__["_object_compiled_hook"].__func__

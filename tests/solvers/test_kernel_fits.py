@@ -1,7 +1,5 @@
 """Kernel fits, as a user calls them."""
 
-import subprocess
-import sys
 import tracemalloc
 
 import joblib
@@ -32,7 +30,7 @@ def test_a_linear_kernel_gives_the_linear_fit(preference, standardize, intercept
 
 
 def test_the_result_does_not_depend_on_the_number_of_workers():
-    one, two = (fit_to(2, 300, kernel="rbf", seed=3, n_jobs=n_jobs) for n_jobs in (1, 2))
+    one, two = (fit_to(2, 300, kernel="rbf", seed=3, cv=4, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert one.duality_gap <= 1e-8
     pd.testing.assert_frame_equal(one.cv.table, two.cv.table, check_exact=True)
     assert one.predict(type="score").equals(two.predict(type="score"))
@@ -45,16 +43,6 @@ def test_the_multiprocessing_backend_gives_the_same_result_even_with_a_lambda():
     with joblib.parallel_config(backend="multiprocessing"):
         shared = fit_to(2, 100, n_jobs=2, **options)
     pd.testing.assert_frame_equal(alone.cv.table, shared.cv.table, check_exact=True)
-
-
-def test_a_linear_fit_never_imports_numba():
-    code = """
-import sys, musvmstat
-design = musvmstat.simulation.preference(2)
-str(musvmstat.musvm(design.formula, design.sample(80), design.utility, cv=2).summary())
-sys.exit("numba" in sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_too_many_rows_are_refused_before_memory_is_taken():

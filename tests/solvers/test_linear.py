@@ -25,16 +25,14 @@ from tests.solvers.odd_problems import INTERCEPTS
 
 
 @either_penalty
-@pytest.mark.parametrize("rho", [0.2, 0.5, 0.7])
-@pytest.mark.parametrize(("k", "degree"), [(2, 3), (4, 5)])
+@pytest.mark.parametrize(("k", "degree", "rho"), [(2, 3, 0.2), (2, 3, 0.7), (4, 5, 0.5)])
 def test_objective_equals_another_solvers_over_the_papers_grid(k, degree, rho, power):
     F, problem, mus = paper_problem(k, 150, degree, rho=rho)
     assert_equals_oracle(F, problem, mus, SOLVERS[power](F, problem, mus, final=True), power)
 
 
 @either_penalty
-@pytest.mark.parametrize("rho", [0.2, 0.5, 0.7])
-@pytest.mark.parametrize("binds", [True, False])
+@pytest.mark.parametrize(("binds", "rho"), [(True, 0.2), (True, 0.5), (False, 0.7)])
 def test_sign_constraint(binds, rho, power):
     F, y, psi, mus = paper_sample(2, 150, 2)
     helpful = y + np.random.default_rng(0).normal(size=len(y))

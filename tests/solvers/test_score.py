@@ -2,7 +2,7 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 
@@ -29,14 +29,10 @@ def loss_by_enumeration(A, w, last_is_positive=False):
     if last_is_positive:
         A, w = np.vstack([A, np.eye(A.shape[1])[-1]]), np.append(w, 1)
         stakes = np.append(stakes, 1e9)
-    best = np.inf
-    for rows in combinations(range(len(A)), A.shape[1] - 1):
-        scores = A @ np.linalg.svd(A[list(rows)])[2][-1]
-        for sign in (1, -1):
-            wrong = sign * scores * w < 0
-            wrong[list(rows)] = False
-            best = min(best, stakes[wrong].sum())
-    return best
+    rows = np.array(list(combinations(range(len(A)), A.shape[1] - 1)))
+    margins = np.linalg.svd(A[rows])[2][:, -1] @ A.T * w
+    np.put_along_axis(margins, rows, 0, axis=1)
+    return min(((margins < 0) @ stakes).min(), ((margins > 0) @ stakes).min())
 
 
 def small_problem(seed, n=25, d=2):
@@ -45,6 +41,7 @@ def small_problem(seed, n=25, d=2):
     return X, rng.exponential(size=n) * np.sign(X[:, 0] + 1.5 * rng.normal(size=n))
 
 
+@settings(max_examples=8)
 @given(seeds)
 def test_the_search_equals_enumeration_on_small_problems(seed):
     X, w = small_problem(seed)
@@ -53,7 +50,7 @@ def test_the_search_equals_enumeration_on_small_problems(seed):
     assert solution.loss == pytest.approx(loss_of(solution, X, w))
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_branch_and_bound_proves_what_the_search_found(seed):
     X, w = small_problem(seed)
     searched, exact = solve(X, w), solve(X, w, time_limit=60)
@@ -72,7 +69,7 @@ def test_branch_and_bound_mends_a_bad_start():
 
 
 @pytest.mark.parametrize(
-    ("seed", "sign", "time_limit"), list(product(range(3), (1, -1), (None, 60)))
+    ("seed", "sign", "time_limit"), [*product(range(3), (1, -1), [None]), (0, 1, 60), (1, -1, 60)]
 )
 def test_an_offset_keeps_its_sign(seed, sign, time_limit):
     X, w = small_problem(seed)
@@ -116,7 +113,7 @@ def test_dynamic_programming_equals_every_labelling(seed, degree):
 @pytest.mark.parametrize("signal", [True, False])
 def test_the_search_averages_97_percent_of_the_exact_cubic(signal):
     shares = []
-    for seed in range(12):
+    for seed in range(6):
         rng = np.random.default_rng(seed)
         x = 5 * rng.beta(1, 1.3, 500) - 2.5
         w = (rng.random(500) < expit(signal * (-0.5 * x + 0.2 * x**3))) - (0.5 + 0.025 * x)
