@@ -29,10 +29,17 @@ def example_names():
     return public | {"np": np, "loans": loans, "profit": profit, "fit": fit}
 
 
+@pytest.fixture
+def few_orderings(monkeypatch):
+    """A report validates on 3 orderings of the rows, where it might refit on up to 40."""
+    monkeypatch.setattr("musvmstat.inference.findings.MOST_REPEATS", 3)
+
+
 @pytest.fixture(autouse=True)
 def docstring_setting(request):
     if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("doctest_namespace").update(
             request.getfixturevalue("example_names")
         )
+        request.getfixturevalue("few_orderings")
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch, capfd):
     return command
 
 
-@pytest.mark.usefixtures("thinned_datasets")
+@pytest.mark.usefixtures("thinned_datasets", "few_orderings")
 def test_the_demo_writes_into_the_current_folder(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["musvmstat", "demo"])
@@ -182,6 +182,7 @@ def test_several_actions_missing_values_and_a_file_without_rows(run):
         load_fit("rule").validate()
 
 
+@pytest.mark.usefixtures("few_orderings")
 def test_the_manual_s_examples_run(run):
     LOANS.drop(columns="repaid").rename_axis("customer").to_csv("applicants.csv")
     LOANS.to_csv("later_loans.csv", index=False)

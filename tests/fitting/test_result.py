@@ -125,7 +125,7 @@ def test_a_member_that_does_not_apply_says_why(make, use):
         ({"mu": 0}, "mu must be a positive"),
         ({"mu": []}, "mu must be a positive"),
         ({"mu": [1, np.nan]}, "mu must be a positive"),
-        ({"mu": "0.1"}, 'mu must be .*"0.1"'),
+        ({"mu": "0.1"}, 'mu, unless it is numbers, must be "paper"'),
         ({"rho": 1}, "between 0 and 1"),
         ({"tau": 1}, 'kernel="rbf"'),
         ({"degree": 2}, 'kernel="poly"'),
