@@ -32,7 +32,8 @@ def example_names():
 @pytest.fixture
 def few_orderings(monkeypatch):
     """A report validates on 3 orderings of the rows, where it might refit on up to 40."""
-    monkeypatch.setattr("musvmstat.inference.findings.MOST_REPEATS", 3)
+    for module in ("findings", "validate"):
+        monkeypatch.setattr(f"musvmstat.inference.{module}.MOST_REPEATS", 3)
 
 
 @pytest.fixture(autouse=True)
@@ -41,5 +42,6 @@ def docstring_setting(request):
         request.getfixturevalue("doctest_namespace").update(
             request.getfixturevalue("example_names")
         )
-        request.getfixturevalue("few_orderings")
+        if request.node.name.endswith(".report"):
+            request.getfixturevalue("few_orderings")
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

@@ -31,9 +31,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
 @pytest.mark.usefixtures("few_orderings")
-def test_the_examples_run_and_write_their_report(page, tmp_path, monkeypatch, request):
-    if page != "README.md":  # which keeps the rows that a user has
-        request.getfixturevalue("thinned_datasets")
+def test_the_examples_run_and_write_their_report(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     exec("\n".join(blocks), {})

@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch, capfd):
     return command
 
 
-@pytest.mark.usefixtures("thinned_datasets", "few_orderings")
+@pytest.mark.usefixtures("few_orderings")
 def test_the_demo_writes_into_the_current_folder(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["musvmstat", "demo"])

@@ -121,7 +121,7 @@ def test_a_member_that_does_not_apply_says_why(make, use):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"kernel": "radial"}, '"linear", "poly" or "rbf"; got "radial"'),
+        ({"kernel": "radial"}, '"linear", "poly", "rbf" or "auto"; got "radial"'),
         ({"mu": 0}, "mu must be a positive"),
         ({"mu": []}, "mu must be a positive"),
         ({"mu": [1, np.nan]}, "mu must be a positive"),
