@@ -13,7 +13,7 @@ from musvmstat.core.rules import Certificate, Expansion, Link, Rule, Threshold
 from musvmstat.core.sample import Sample
 from musvmstat.core.scaling import Scaling
 from musvmstat.estimators.estimator import Estimator, Fitted, LikelihoodModel, Setting
-from musvmstat.solvers.likelihood import maximize_likelihood
+from musvmstat.solvers.newton import maximize_likelihood
 
 _SEPARATED = "Newton's method; the classes are separable, so the coefficients have no finite value"
 _THREADED_CELLS = 500_000

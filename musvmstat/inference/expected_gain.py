@@ -9,7 +9,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.rules import Rule, cutoff_index
 from musvmstat.core.sample import Sample, losses
 from musvmstat.inference.refits import refits
-from musvmstat.solvers.likelihood import maximize_likelihood
+from musvmstat.solvers.newton import maximize_likelihood
 from musvmstat.training.study import Study
 
 

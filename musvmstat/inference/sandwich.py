@@ -12,7 +12,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.averages import clusterings, covariance_of_sums
 from musvmstat.core.rules import Link
 from musvmstat.core.sample import Sample
-from musvmstat.solvers.likelihood import Curvature, curvature_at, link_functions
+from musvmstat.solvers.newton import Curvature, curvature_at, link_functions
 
 # The share of a combination of coefficients that may lie in an unidentified direction by rounding.
 _ROUNDING = 1e-6
