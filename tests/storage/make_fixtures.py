@@ -1,7 +1,7 @@
 """A small fit of every kind. `python -m tests.storage.make_fixtures` saves them as test files.
 
-Run it once for each new format. The files of a released format are never written again: they
-stand for the files that users hold.
+It writes the newest format's folder, but only the files that it lacks. The files of a released
+format are never written again: they stand for the files that users hold.
 """
 
 from pathlib import Path
@@ -13,6 +13,25 @@ from musvmstat import Regions, Utility, logit, max_utility, musvm, quantile_svm,
 from musvmstat.storage.container import FORMAT_VERSION
 
 FIXTURES = Path(__file__).with_name("fixtures")
+WITHOUT_DATA = "_without_data"
+# Between them, these hold every kind of record.
+KEPT = [
+    "anchored",
+    "by_column",
+    "functions",
+    "learnt",
+    "logistic",
+    "panel_with_gaps",
+    "penalized_max_utility",
+    "polynomial",
+    "quantile",
+    "sparse",
+    "three_actions",
+    "transforms",
+    "tree",
+    "time" + WITHOUT_DATA,
+    "voronoi" + WITHOUT_DATA,
+]
 
 
 def squash(x):
@@ -55,6 +74,7 @@ def fits():
     gain = Utility(
         true_positive="rate * stake", false_positive="-fee[`sales area`]", actions=("no", "yes")
     )
+    three = Utility.from_table({"no": (0, 0), "half": (-0.4, "stake / 2"), "yes": (-1.5, "stake")})
     plain, rbf = "outcome ~ x + z", {"kernel": "rbf", "tau": 0.5}
     tuned = {"mu": [0.1, 0.01], "cv": 3, "n_jobs": 1}
     fixed = {"mu": 0.01, "cv": 3, "n_jobs": 1}
@@ -111,26 +131,43 @@ def fits():
         "localized_quantile": lambda: quantile_svm(
             "level ~ x + z", data, regions=2, **rbf, **fixed
         ),
+        "learnt": lambda: musvm(plain, data, gain, kernel="auto", n_jobs=1),
+        "logistic": lambda: musvm(plain, data, gain, loss="logistic", anchor="logit", **tuned),
+        "sparse": lambda: musvm("outcome ~ x + z + stake", data, gain, penalty="l1", **tuned),
+        "three_actions": lambda: musvm(plain, data, three, **tuned),
+        "panel_with_gaps": lambda: musvm(
+            "outcome ~ x + lag(z) + cut(stake, 2) + fillna(x, mean(x)):z",
+            data,
+            gain,
+            time="date",
+            unit="sales area",
+            missing="model",
+            **fixed,
+        ),
     }
 
 
 def answers(fit, newdata):
     """The score and the prediction of each row, as floats."""
     columns = {"score": fit.predict(newdata, type="score"), "prediction": fit.predict(newdata)}
+    if columns["prediction"].dtype.kind == "O":  # one of several actions, by name
+        columns["prediction"] = columns["prediction"].map(fit.utility.actions.index, "ignore")
     return pd.DataFrame(columns).astype(float)
 
 
 def main():
     folder = FIXTURES / f"format{FORMAT_VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    newdata = cases(12, seed=2).drop(columns=["outcome", "level"])
-    newdata.to_csv(folder / "newdata.csv", index=False)
-    expected = {}
-    for name, make in fits().items():
-        fit = make()
-        fit.save(folder / f"{name}.musvm")
-        expected[name] = answers(fit, newdata)
-    pd.concat(expected, names=["fit", "row"]).to_csv(folder / "expected.csv")
+    newdata, table = cases(12, seed=2).drop(columns=["outcome", "level"]), folder / "expected.csv"
+    if not table.exists():
+        newdata.to_csv(folder / "newdata.csv", index=False)
+    for name in KEPT:
+        if not (path := folder / f"{name}.musvm").exists():
+            kind = name.removesuffix(WITHOUT_DATA)
+            fit = fits()[kind]()
+            fit.save(path, data=kind == name)
+            expected = pd.concat({name: answers(fit, newdata)}, names=["fit", "row"])
+            expected.to_csv(table, mode="a", header=not table.exists())
 
 
 if __name__ == "__main__":

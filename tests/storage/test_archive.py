@@ -84,20 +84,6 @@ def test_a_loaded_fit_reports_refits_and_pickles(tmp_path):
     assert_frame_equal(answers(again, NEWDATA), answers(fit.update(mu=0.05), NEWDATA))
 
 
-@pytest.mark.parametrize("version", [1])
-def test_files_of_every_format_still_predict(version):
-    folder = FIXTURES / f"format{version}"
-    newdata = pd.read_csv(folder / "newdata.csv", parse_dates=["date"])
-    expected = pd.read_csv(folder / "expected.csv", index_col=["fit", "row"])
-    assert {path.stem for path in folder.glob("*.musvm")} == set(expected.index.levels[0])
-    for kind in expected.index.levels[0]:
-        fit = load_fit(folder / f"{kind}.musvm", FUNCTIONS)
-        np.testing.assert_allclose(
-            answers(fit, newdata), expected.loc[kind], 1e-9, 1e-9, True, kind
-        )
-        assert fit.summary().as_text()
-
-
 def test_unused_columns_are_not_saved(tmp_path):
     data = cases(40, seed=1).assign(private="Ms Example")
     path = logit("outcome ~ x", data).save(tmp_path / "rule")

@@ -1,0 +1,101 @@
+"""The files and pickles that users hold. Release 1.0.0 wrote format1 and pickles1."""
+
+import hashlib
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from musvmstat import Regions, load_fit, logit
+from musvmstat.storage import container, format1
+from musvmstat.storage.sections import from_sections, to_sections
+from tests.storage.make_fixtures import FIXTURES, FUNCTIONS, answers, cases
+
+FILES = sorted(path.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("*/*.musvm"))
+PICKLED_FITS = ["functions", "l1_svm", "localized_quantile", "time", "tree"]
+
+pytestmark = pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
+needs_pandas_3 = pytest.mark.skipif(
+    int(pd.__version__.partition(".")[0]) < 3, reason="the pickles hold frames of pandas 3"
+)
+
+
+def assert_as_expected(fit, path, tolerance=1e-9):
+    newdata = pd.read_csv(path.with_name("newdata.csv"), parse_dates=["date"])
+    expected = pd.read_csv(path.with_name("expected.csv"), index_col=["fit", "row"])
+    np.testing.assert_allclose(answers(fit, newdata), expected.loc[path.stem], tolerance, tolerance)
+
+
+def unpickled(name):
+    return pickle.loads((FIXTURES / "pickles1" / f"{name}.pickle").read_bytes())
+
+
+def test_every_format_has_files_and_the_first_are_untouched():
+    folders = {name.partition("/")[0] for name in FILES}
+    assert folders == {f"format{n}" for n in range(1, container.FORMAT_VERSION + 1)}
+    content = b"".join(path.read_bytes() for path in sorted(FIXTURES.glob("format1/*.musvm")))
+    assert hashlib.sha256(content).hexdigest()[:16] == "03bc55c8ea69362d"
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_predicts_as_it_did_and_saves_in_the_newest_format(name, tmp_path):
+    fit = load_fit(FIXTURES / name, FUNCTIONS)
+    assert_as_expected(fit, FIXTURES / name)
+    assert_as_expected(load_fit(fit.save(tmp_path / "again"), FUNCTIONS), FIXTURES / name)
+    assert fit.formula in " ".join(fit.summary().as_text().split())
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("format1")])
+def test_the_recipe_of_format_1_gives_the_rule_again(name):
+    assert_as_expected(load_fit(FIXTURES / name, FUNCTIONS).update(), FIXTURES / name, 1e-5)
+
+
+def test_a_penalty_that_format_1_stored_as_a_solver_is_known():
+    assert load_fit(FIXTURES / "format1/l1_svm.musvm").summary().as_text().startswith("L1-SVM")
+
+
+def test_format_1_gains_the_training_ranges_and_the_clock():
+    fit, new = load_fit(FIXTURES / "format1/time.musvm"), cases(7, seed=2)
+    problems = fit.check(new.assign(x=[0, 0, 0, 0, 0, 0, -999]))
+    assert (6, "x", "out of range") in set(problems[["row", "column", "problem"]].itertuples(False))
+    assert fit.predict(new).notna().any() and fit.predict(new[::3]).isna().all()
+
+
+def test_a_few_complete_rows_of_format_1_set_no_clock():
+    data = cases(90, seed=1)
+    quarterly = data.assign(outcome=data["outcome"].where(data.index % 3 == 2))
+    fit = logit("outcome ~ lag(z)", quarterly, time="date")
+    now = to_sections(fit._study)
+    inputs = replace(now["encoder"]["inputs"], clock=None)
+    model = {"encoder": now["encoder"] | {"inputs": inputs}, "learnt": dict(now["tuning"])}
+    model["learnt"]["rule"] = now["rule"]["score"]
+    old = {"spec": now["data"], "model": model, "rows": fit._study.rows, "call": now["recipe"]}
+    migrated = replace(fit, _study=from_sections(format1.sections_of(old)))
+    assert_frame_equal(answers(migrated, data), answers(fit, data))
+
+
+@needs_pandas_3
+@pytest.mark.parametrize("kind", PICKLED_FITS)
+def test_a_pickle_of_the_first_release_is_the_same_fit_as_its_file(kind, tmp_path):
+    fit, path = unpickled(kind), FIXTURES / f"format1/{kind}.musvm"
+    assert_as_expected(fit, path)
+    assert_as_expected(pickle.loads(pickle.dumps(fit)).update(), path, 1e-5)
+    assert_as_expected(load_fit(fit.save(tmp_path / "rule"), FUNCTIONS), path)
+    assert_frame_equal(fit.glance(), load_fit(path, FUNCTIONS).glance(), atol=1e-8)
+
+
+@needs_pandas_3
+def test_other_results_that_the_first_release_pickled_open():
+    found, fit = unpickled("results"), load_fit(FIXTURES / "format1/linear.musvm")
+    data = cases(9, seed=2)
+    assert found["regions"] == Regions(3, overlap=0.2) and found["utility"] == fit.utility
+    assert_frame_equal(found["utility"].table(data), fit.utility.table(data))
+    assert type(found["search"]) is type(fit.cv)
+    assert_frame_equal(found["search"].table, fit.cv.table)
+    assert "outcome ~ x + `sales area`" in found["summary"].as_text()
+    assert "<table" in found["summary"].as_html()
+    assert found["comparison"].table.index[:2].tolist() == ["a", "b"]
+    assert "always yes" in found["comparison"].as_text()
