@@ -7,6 +7,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.inference.arguments import is_number
+from musvmstat.inputs.clock import Clock
 
 
 def compare_times(times: pd.Series, time: Any) -> Array | None:
@@ -48,3 +49,12 @@ def time_label(time: Any) -> str:
     if isinstance(time, pd.Timestamp):
         return str(time.date() if time == time.normalize() else time)
     return f"{time:.15g}" if is_number(time) else str(time)
+
+
+def period_label(time: Any, clock: Clock | None) -> str:
+    """The same, with a date named by its month, quarter or year if the fit's periods are those."""
+    months = clock.step if clock is not None and clock.scale == "month" else 0.0
+    frequency = {1.0: "M", 3.0: "Q", 12.0: "Y"}.get(months)
+    if frequency and isinstance(time, pd.Timestamp):
+        return str(time.tz_localize(None).to_period(frequency))
+    return time_label(time)

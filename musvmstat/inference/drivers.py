@@ -1,6 +1,6 @@
 """What a report says of the covariates: their importance, and a few cases explained."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,12 @@ class Drivers(NamedTuple):
     parts: Array  # of those scores: a column for each covariate, and one for the payoffs
 
 
-def drivers(study: Study, newdata: Any) -> Drivers:
-    """On rows that the fit has not seen, or else on its own."""
-    rows, sample = study.read(newdata, outcome=True)
-    pool = Pool(study.model.encoder, rows.frame, sample)
+def drivers(study: Study, shown: Study) -> Drivers:
+    """On the rows of `shown`, which is the fit itself or the fit with new rows."""
+    pool = Pool(study.model.encoder, shown.rows.frame, shown.sample)
     lost, se, obstacle = np.empty(0), np.empty(0), ""
     try:
-        if newdata is None:
+        if shown is study:
             lost, se = importance.cross_validated(study)
         else:
             lost, se = importance.on_new_rows(study, pool)

@@ -8,6 +8,7 @@ from numbers import Real
 
 from musvmstat.core import numerals
 from musvmstat.core.phrases import Equation, Listing, Passage, Phrase, Remark, Term, Words
+from musvmstat.inference.dates import period_label
 from musvmstat.output.content import (
     Block,
     Formula,
@@ -53,6 +54,9 @@ class Names:
         """The outcome coded `y`, as in "repaid = 1"."""
         level = self.study.schema.levels[int(y > 0)]
         return f"{self.outcome} = {level_name(level)}"
+
+    def period(self, time: object) -> str:
+        return period_label(time, self.study.schema.clock)
 
     def action(self, code: float) -> str:
         return self.study.action_names[self.study.target.actions.index(int(code))]

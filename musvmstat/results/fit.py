@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from musvmstat.core.errors import InputError
 from musvmstat.inference.outside_rules import Forecast, is_column_like
@@ -17,6 +17,9 @@ from musvmstat.storage.pickles import migrated_study
 from musvmstat.training.studies import Source, updated_study
 from musvmstat.training.study import Study
 from musvmstat.views.logit_tables import warn_of_terms
+
+if TYPE_CHECKING:
+    from musvmstat.inference.comparison import Compared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,6 +82,15 @@ class Fit(
         study, source = updated_study(self._study, self._source, changes)
         warn_of_terms(study)
         return Fit(study, source)
+
+
+def as_rivals(given: Any) -> "dict[str, Any] | Compared | None":
+    """What a report compares with: nothing, a finished comparison, or a dict of named rules."""
+    from musvmstat.results.comparison_result import Comparison
+
+    if given is None:
+        return None
+    return given._compared if isinstance(given, Comparison) else studies(given)
 
 
 def studies(rules: Any) -> dict[str, Any]:

@@ -84,6 +84,11 @@ class OutputMembers:
         title: str | None = None,
         labels: Mapping[str, str] | None = None,
         *,
+        utility: Utility | None = None,
+        weights: Any = None,
+        psi_max: float | tuple[float, float] | None = None,
+        by: Any = None,
+        start: Any = None,
         sensitivity: Mapping[str, Utility] | None = None,
     ) -> Path:
         """Write a self-contained report.
@@ -100,6 +105,17 @@ class OutputMembers:
             The report's title.
         labels : dict, optional
             What to call some variables in it.
+        utility : Utility, optional
+            Payoffs that score the decisions, in place of the fit's. The rule decides by its own.
+        weights : str, array or float, optional
+            Weights that score the decisions, in place of the fit's.
+        psi_max : float or pair of float, optional
+            The largest possible loss, as in `evaluate`. It makes the martingale bounds a guarantee,
+            and the intervals hold in finite samples.
+        by : str or array, optional
+            A column or an expression, for a table by its levels.
+        start : float, int or date, optional
+            Where forward validation starts to score, as in `validate`.
         sensitivity : dict, optional
             Other utilities by name, under which to try the rule.
 
@@ -110,25 +126,25 @@ class OutputMembers:
 
         Examples
         --------
-        >>> fit.report("credit.html").name
+        >>> trained = fit.update(data=loans[:700], mu=0.1)
+        >>> trained.report("credit.html", newdata=loans[700:]).name
         'credit.html'
         """
+        from musvmstat.inference.evidence import Inquiry
         from musvmstat.output.report import write_report
-        from musvmstat.results.fit import studies
+        from musvmstat.results.fit import as_rivals
 
-        others = (
-            None if compare is None else getattr(compare, "_compared", None) or studies(compare)
-        )
-        return write_report(
-            self._study,
-            path,
-            newdata=newdata,
-            compare=others,
-            title=title,
-            labels=labels,
-            source=self._source,
+        asked = Inquiry(
+            rivals=as_rivals(compare),
             utilities=sensitivity,
+            utility=utility,
+            weights=weights,
+            psi_max=psi_max,
+            by=by,
+            start=start,
+            source=self._source,
         )
+        return write_report(self._study, path, newdata, asked, title, labels)
 
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:

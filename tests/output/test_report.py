@@ -9,6 +9,7 @@ import pytest
 
 import musvmstat
 from musvmstat import MusvmError, compare, musvm
+from musvmstat.inference.evidence import Inquiry
 from musvmstat.inference.findings import findings
 from musvmstat.output import content
 from musvmstat.output.content import Document, plain
@@ -70,7 +71,7 @@ def test_the_intervals_are_those_of_validate_or_evaluate():
     for document, expected in cases:
         shown = [values(row) for row in table(document, "Out of sample").values()]
         np.testing.assert_allclose(shown, expected, atol=1e-4)
-        beside_bounds = values([table(document, "Bounds")["Out of sample"][4]])
+        beside_bounds = values([table(document, "Sun's bounds")["Out of sample"][4]])
         assert beside_bounds == pytest.approx([expected.loc["mean_utility", "lower"]], abs=1e-4)
         assert "did better than always" in said(document)
 
@@ -91,7 +92,7 @@ def test_a_rule_that_loses_is_said_to():
 
 def test_the_bounds_are_said_to_be_vacuous_and_no_guarantee(page):
     words = re.sub(r"<[^>]+>", "", page.read_text(encoding="utf-8"))
-    assert "These bounds are vacuous" in words
+    assert "bounds are vacuous" in words
     assert "they are not a guarantee" in words
 
 
@@ -129,7 +130,7 @@ def test_names_come_out_as_typed_in_the_pdf(tmp_path):
     path = example("awkward").report(tmp_path / "r.pdf", title=AWKWARD, labels={"z": "Z & $z$"})
     pages = pdf_pages(path)
     assert pages[0].lstrip().startswith(AWKWARD)
-    for expected in (f"Choose a {AWKWARD}", "Z & $z$", "These bounds are vacuous"):
+    for expected in (f"Choose a {AWKWARD}", "Z & $z$", "bounds are vacuous"):
         assert expected in "".join(pages)
 
 
@@ -191,3 +192,46 @@ def test_a_comparison_fits_the_line_of_a_paper(tmp_path):
     fits = {"Anchored RBF MU-SVM": example("anchored"), "Logit cut at c(x)": example("linear")}
     _, log = compile_latex(compare(fits, NEW).as_latex(), tmp_path)
     assert "Overfull" not in log
+
+
+def test_new_rows_make_the_verdict_the_table_of_decisions_and_the_plots():
+    fit = example("linear")
+    document = compose(fit._study, NEW)
+    counts = [values(row[:2]) for row in table(document, "Decisions on the new rows").values()]
+    assert counts == fit.pred_table(NEW).iloc[::-1, ::-1].to_numpy().tolist()
+    lead = compare({"logit": musvmstat.logit(fit.formula, DATA, fit.utility), "rule": fit}, NEW)
+    shown = re.search(r"a logit\D*?(-?[\d.]+) a row", said(document))[1]
+    assert abs(float(shown)) == pytest.approx(abs(lead.table["difference"]["rule"]), abs=1e-3)
+    figures = [block for block in walk(document.blocks) if isinstance(block, content.Figure)]
+    scores = next(f.figure for f in figures if plain(f.caption).startswith("Scores on the new"))
+    above, _, below, _ = (bars.get_data().values.sum() for bars in scores.axes[0].patches[:4])
+    assert above - below == len(NEW)
+
+
+@pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
+def test_other_payoffs_weights_limits_and_groups_reach_the_report():
+    fit, other = example("linear"), musvmstat.Utility(true_positive=2, false_positive=-1)
+    options = {"utility": other, "weights": "1 + (z > 0)"}
+    document = compose(fit._study, NEW, Inquiry(**options, by="x > 0"))
+    shown = [values(row) for row in table(document, "Out of sample, per row").values()]
+    np.testing.assert_allclose(shown, fit.evaluate(NEW, **options), atol=1e-3)
+    groups = fit.evaluate(NEW, **options, by="x > 0").xs("mean_utility", level="row")
+    shown = [float(row[2]) for row in table(document, "Out of sample, per row, by").values()]
+    np.testing.assert_allclose(shown, groups["estimate"], atol=1e-2)
+    declared = said(compose(fit._study, NEW, Inquiry(psi_max=100)))
+    assert "betting bound" in declared and "once psi_max declares" not in declared
+    with pytest.raises(MusvmError, match="psi_max is"):
+        compose(fit._study, None, Inquiry(psi_max=1e-3))
+
+
+@pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
+def test_with_time_a_report_runs_by_date_and_forecasts_the_last_period(tmp_path):
+    data = rows(160).assign(month=pd.period_range("2000-01", periods=160, freq="M"))
+    fit = musvmstat.logit("lead(y) ~ x + z", data, UTILITY, time="month")
+    page = fit.report(tmp_path / "r.html", start="2008-01").read_text(encoding="utf-8")
+    words = re.sub(r"<[^>]+>", "", page)
+    total = fit.validate(start="2008-01")["estimate"]["gain"] * 63
+    shown = re.search(r"From 2008-01 to 2013-03, .*? sum to (.+?)\. ", words)[1]
+    assert float(shown.replace("\N{MINUS SIGN}", "-")) == pytest.approx(total, rel=1e-3)
+    chance = fit.predict(data, "probability").iloc[-1]
+    assert re.search(rf"For 2013-04, the latest period .* a probability of {chance:.0%}", words)

@@ -121,8 +121,9 @@ def _action_entries(names: Names) -> list[Entry]:
 
 def _scatter(axes: Axes, names: Names, rows: Array, places: list[Array]) -> list[Entry]:
     """Support vectors are filled; a rule that has none gets every row filled."""
-    study, has_support = names.study, bool(measures.margins(names.study))
-    filled = support_mask(study)[rows] | (not has_support)
+    study = names.study
+    has_support = study.offers("support") and bool(measures.margins(study))
+    filled = support_mask(study)[rows] if has_support else np.ones(len(rows), bool)
     entries: list[Entry] = []
     for sign, colour in style.SIGN_COLOURS.items():
         look: style.Look = {"color": colour, "ls": "", "marker": _MARKERS[sign], "mew": 0.6}

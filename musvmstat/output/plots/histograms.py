@@ -27,7 +27,8 @@ def margin(names: Names) -> Figure:
         return _by_action(names)
     rows, margins = study.target.learnable(study.sample), measures.margins(study)
     y, scores = study.sample.y[rows], study.scores[rows]
-    marked = support_mask(study)[rows] if margins else (scores > 0) != (y > 0)
+    has_support = study.offers("support") and bool(margins)
+    marked = support_mask(study)[rows] if has_support else (scores > 0) != (y > 0)
     edges = _edges(scores, margins)
     figure, axes = style.new_axes()
     entries: list[Entry] = []
@@ -43,7 +44,7 @@ def margin(names: Names) -> Figure:
     look = {"size": style.FONT_SIZE, "color": style.INK}
     axes.set_title(style.shortened(f"← Choose {names.action(-1)}"), look, "left")
     axes.set_title(style.shortened(f"Choose {names.action(1)} →"), look, "right")
-    dark = "support vectors" if margins else "rows decided wrongly"
+    dark = "support vectors" if has_support else "rows decided wrongly"
     axes.set_xlabel(f"Score (dark: {dark})")
     _count_axis(axes)
     style.legend(figure, entries, columns=4)

@@ -84,9 +84,9 @@ class Dimension:
         if self.levels is not None:
             ticks = [style.shortened(level_name(level), 22) for level in self.levels]
             crowded = side == "x" and len(ticks) * max(map(len, ticks)) > 75
-            slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+            slant: style.Look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
             axis = axes.xaxis if side == "x" else axes.yaxis
-            axis.set_ticks(range(len(ticks)), ticks, **slant)
+            axis.set_ticks(range(len(ticks)), ticks, **(slant if crowded else {}))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,7 @@ from typing import Any
 from musvmstat.core.errors import InputError
 from musvmstat.core.files import PathLike
 from musvmstat.core.parallel import one_blas_thread
-from musvmstat.inference.drivers import drivers
-from musvmstat.inference.evidence import Rivals, gather
+from musvmstat.inference.evidence import Inquiry, gather
 from musvmstat.output.content import Document, Section, plain
 from musvmstat.output.naming import Names
 from musvmstat.output.report import (
@@ -21,9 +20,9 @@ from musvmstat.output.report import (
     rule_section,
     scores_section,
     search_section,
+    timeline_section,
 )
 from musvmstat.output.writing import check_destination, write_document
-from musvmstat.training.studies import Source
 from musvmstat.training.study import Study
 
 __all__ = ["compose", "write_report"]
@@ -32,45 +31,41 @@ __all__ = ["compose", "write_report"]
 def write_report(
     study: Study,
     path: PathLike,
-    *,
-    newdata: Any = None,
-    compare: Rivals = None,
-    title: str | None = None,
-    labels: Mapping[str, str] | None = None,
-    source: Source | None = None,
-    utilities: Any = None,
+    newdata: Any,
+    asked: Inquiry,
+    title: str | None,
+    labels: Mapping[str, str] | None,
 ) -> Path:
     check_destination(path)
     with one_blas_thread():
-        return write_document(
-            compose(study, newdata, compare, title, labels, source, utilities), path
-        )
+        return write_document(compose(study, newdata, asked, title, labels), path)
 
 
 def compose(
     study: Study,
     newdata: Any = None,
-    compare: Rivals = None,
+    asked: Inquiry | None = None,
     title: str | None = None,
     labels: Mapping[str, str] | None = None,
-    source: Source | None = None,
-    utilities: Any = None,
 ) -> Document:
     if not isinstance(title, str | None):
         raise InputError(f"title must be text; got {title!r:.60}.")
     names = Names(study, _checked(labels))
-    evidence = gather(study, newdata, compare, source, utilities)
+    evidence = gather(study, newdata, asked or Inquiry())
+    shown = Names(evidence.shown, names.labels)
+    where = "on the new rows" if evidence.is_holdout else "in the sample"
     words = study.target.words
     # A section that has nothing to show for this fit is left out.
     parts = {
         f"The {words.problem} problem": problem_section.blocks(names),
-        "The rule": rule_section.blocks(names),
-        "The regions": rule_section.regions(names),
+        "The rule": rule_section.blocks(names, shown),
+        "The regions": rule_section.regions(names, shown),
         words.earnings: earnings_section.blocks(names, evidence),
-        "What drives the rule": drivers_section.blocks(names, drivers(study, newdata)),
+        "Over time": timeline_section.blocks(names, evidence),
+        "What drives the rule": drivers_section.blocks(shown, evidence.drivers),
         "How the rule was tuned": search_section.blocks(names),
-        "Scores": scores_section.scores(names),
-        "Residuals": scores_section.residuals(names),
+        "Scores": scores_section.scores(shown, where, evidence.decided),
+        "Residuals": scores_section.residuals(shown, where),
         "Support vectors": scores_section.support(names),
         "Generalization bounds": bounds_section.blocks(names, evidence),
         "How to reproduce it": record_section.blocks(names),

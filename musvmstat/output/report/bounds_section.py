@@ -28,16 +28,21 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     study = names.study
     if not study.offers("actions"):
         return
+    try:
+        found = explain_bounds(study, psi_max=evidence.psi_max)
+    except NotApplicableError:
+        found = None
     if evidence.guarantee is not None:
         yield from guarantee_content.blocks(names, evidence.guarantee, evidence.is_holdout)
-    elif evidence.no_guarantee:
-        yield paragraph("There is no martingale bound: {reason}.", reason=evidence.no_guarantee)
-    try:
-        found = explain_bounds(study)
-    except NotApplicableError:
+    else:
+        reason = evidence.no_guarantee or "no row was scored out of sample"
+        yield paragraph("There is no martingale bound: {reason}.", reason=reason)
+    if found is not None or evidence.guarantee is not None:
+        caption = "A bound shows a gain only if it lies to the left of the dashed line."
+        yield Figure(draw_bounds(names, evidence.guarantee, found), caption)
+    if found is None:
         yield paragraph(
-            "Sun's generalization bounds are not given: {reason}. The out-of-sample intervals "
-            "above do apply.",
+            "Sun's generalization bounds are not given: {reason}.",
             reason=study.description.obstacles.get("bounds", "they do not cover an averaged rule"),
         )
         return
@@ -54,8 +59,6 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     )
     yield _verdict(found)
     yield _table(found, evidence)
-    caption = "A bound says something only if it lies to the left of the shaded area."
-    yield Figure(draw_bounds(found), caption)
     yield from _guarantees(found)
 
 
@@ -63,13 +66,13 @@ def _verdict(found: Bounds) -> Note:
     least, vacuous = float(found.table["loss_bound"].min()), found.table["vacuous"]
     if vacuous.all():
         template = (
-            "**These bounds are vacuous.** The smallest allows a loss of {least} per row, yet no "
+            "**Sun's bounds are vacuous.** The smallest allows a loss of {least} per row, yet no "
             "rule at all could lose more than {largest}, the largest loss in the sample. That is "
             "usual at real sample sizes, and is no evidence against the rule."
         )
     elif least >= found.constant_loss:
         template = (
-            "**These bounds are too weak to show a gain.** The smallest allows a loss of {least} "
+            "**Sun's bounds are too weak to show a gain.** The smallest allows a loss of {least} "
             "per row, while the better constant action loses only {constant}."
         )
     else:
@@ -93,7 +96,11 @@ def _table(found: Bounds, evidence: Evidence) -> Table:
         note += " The last row is the lower end of the 95% interval above, a large-sample result."
     header = ["", "Ramp loss", "Complexity", "Confidence", "Loss at most", "Utility at least"]
     return Table(
-        [*header, "Vacuous", "Guarantee"], rows, "lrrrrrcc", caption="Bounds", note=markup(note)
+        [*header, "Vacuous", "Guarantee"],
+        rows,
+        "lrrrrrcc",
+        caption="Sun's bounds",
+        note=markup(note),
     )
 
 

@@ -22,6 +22,10 @@ _LONGEST_VALUE = 24
 def blocks(names: Names, found: Drivers) -> Iterator[Block]:
     if not found.covariates:
         return
+    yield paragraph(
+        "A covariate is worth what the rule loses, on rows that it has not seen, when that "
+        "covariate's values are shuffled among them."
+    )
     if found.obstacle:
         yield Note(f"There is no table of importance. {found.obstacle}")
     else:

@@ -8,6 +8,7 @@ from musvmstat.inference.evidence import Evidence
 from musvmstat.output import comparison_content, sensitivity_content
 from musvmstat.output.content import Block, Figure, Note, Section, Table, markup, paragraph
 from musvmstat.output.naming import Names
+from musvmstat.output.report import group_section
 from musvmstat.output.summary.earnings import better_constant_name, cross_validated
 from musvmstat.views import measures
 
@@ -20,11 +21,15 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     else:
         yield from _intervals(names, evidence.assessment, evidence.is_holdout)
     yield paragraph(
-        "Cross-validation sets the rule beside simpler ones. Each lead is paired row by row; one "
-        "of less than two standard errors may well be noise."
+        "Cross-validation in the sample sets the rule beside simpler ones, under the fit's own "
+        "payoffs and weights. Each lead is paired row by row."
     )
-    pointer = "The intervals above have no such bias." if evidence.assessment else ""
-    yield from cross_validated(names, pointer)
+    pointer = "Rely on the intervals above." if evidence.assessment else ""
+    yield from cross_validated(names, pointer, remarks=evidence.assessment is None)
+    if evidence.groups is not None:
+        yield Section(
+            "By group", [*group_section.blocks(names, evidence.groups, evidence.assessment)]
+        )
     if (compared := evidence.compared) is not None:
         figure = Figure(comparison_content.plot(compared), comparison_content.caption(compared))
         yield Section("Compared with other rules", [*comparison_content.blocks(compared), figure])

@@ -1,113 +1,103 @@
-"""What a reader who stops after the first screen should know."""
+"""The verdict: what a reader who stops after the first screen should know."""
 
 from collections.abc import Iterator
 
-import pandas as pd
+import numpy as np
 
 from musvmstat.core import numerals
-from musvmstat.core.errors import InputError
-from musvmstat.inference.assessment import Assessment
+from musvmstat.inference.assessment import Assessment, verdict
 from musvmstat.inference.evidence import Evidence
-from musvmstat.inference.standing import standing
-from musvmstat.output.content import Block, Highlights, Paragraph, Span, Text, joined, markup
+from musvmstat.inference.intervals import Interval
+from musvmstat.inference.seed_effect import TOLERATED
+from musvmstat.output.content import Block, Highlights, Note, Paragraph, Span, Text, joined, markup
 from musvmstat.output.naming import Names
+from musvmstat.output.report import timeline_section
 from musvmstat.output.summary import earnings, notes
 from musvmstat.views import measures
 from musvmstat.views.overview import nobs
 
+_VERDICTS = {
+    "better": "It **did better than {rival}**{role}, by {size} a row (95% interval {ends}), which "
+    "is more than chance explains.",
+    "worse": "It **did worse than {rival}**{role}, by {size} a row (95% interval {ends}), which "
+    "is more than chance explains.",
+    "undecided": "It **could not be told apart from {rival}**{role}: its lead was {size} a row, "
+    "with a 95% interval of {ends}.",
+    "untestable": "It **could not be tested against {rival}**{role}, for lack of a standard "
+    "error; its lead was {size} a row.",
+}
+
 
 def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
-    yield Highlights(list(_highlights(names, evidence.assessment)))
-    sentences = [
-        names.say(names.study.target.words.purpose),
-        _out_of_sample(names, evidence),
-        _against_logit(names),
-    ]
+    yield Highlights(list(_highlights(names, evidence)))
+    sentences = [names.say(names.study.target.words.purpose), *_out_of_sample(names, evidence)]
     yield Paragraph(joined(" ", sentences))
+    if evidence.latest is not None:
+        yield Paragraph(timeline_section.forecast(names, evidence.latest))
+    if evidence.assessment and any(caveat.warning for caveat in evidence.assessment.caveats):
+        yield Note("Read this verdict with the warning under the table of intervals.", True)
     yield from notes.degenerate(names)
-    yield from notes.dropped(names)
     yield from names.blocks(remark for remark in names.study.description.remarks if remark.warning)
     yield from notes.uncertified(names.study)
 
 
-def _interval(row: pd.Series, sign: int = 1) -> tuple[Text, Text]:
+def _figures(found: Interval, sign: int = 1) -> tuple[Text, Text]:
     """An estimate and its interval, with the same decimals."""
-    ends = sorted([sign * row["lower"], sign * row["upper"]])
-    estimate, lower, upper = (
-        Span("number", cell) for cell in numerals.column([sign * row["estimate"], *ends], 3)
-    )
-    return estimate, "not available" if pd.isna(ends).any() else (
-        lower,
-        "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}",
-        upper,
-    )
+    ends = sorted([sign * found.lower, sign * found.upper])
+    cells = numerals.column([sign * found.estimate, *ends], 3)
+    estimate, lower, upper = (Span("number", cell) for cell in cells)
+    if np.isnan(ends).any():
+        return estimate, "not available"
+    return estimate, (lower, "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}", upper)
 
 
-def _highlights(names: Names, found: Assessment | None) -> Iterator[tuple[Text, Text]]:
-    study, words = names.study, names.study.target.words
+def _row(found: Assessment, name: str) -> Interval:
+    return Interval(*found.table.loc[name, list(Interval._fields)])
+
+
+def _highlights(names: Names, evidence: Evidence) -> Iterator[tuple[Text, Text]]:
+    shown, words, found = evidence.shown, names.study.target.words, evidence.assessment
     if found is not None:
-        mean, _ = _interval(found.table.loc["mean_utility"], words.sign)
+        mean, _ = _figures(_row(found, "mean_utility"), words.sign)
         yield mean, f"{words.measure} per row, out of sample"
-        gain, ends = _interval(found.table.loc["gain"])
-        yield (
-            gain,
-            (
-                "gain over ",
-                earnings.better_constant_name(names, found),
-                " (95% interval ",
-                ends,
-                ")",
-            ),
-        )
-    if actions := study.target.actions:
-        rate = numerals.percent(measures.share(study, study.predictions == actions[-1]))
-        yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(actions[-1]))
-    yield f"{nobs(study):,}", "rows in the sample"
+        gain, ends = _figures(_row(found, "gain"))
+        constant = earnings.better_constant_name(names, found)
+        yield gain, markup("gain over {rival} (95% interval {ends})", rival=constant, ends=ends)
+    if (acts := shown.target.rates(shown.predictions).get("action_rate")) is not None:
+        rate = numerals.percent(measures.share(shown, acts))
+        yield rate, ("of the rows are given\N{NO-BREAK SPACE}", names.action_text(1))
+    yield f"{nobs(shown):,}", "new rows" if evidence.is_holdout else "rows in the sample"
 
 
-def _out_of_sample(names: Names, evidence: Evidence) -> Text:
-    found = evidence.assessment
+def _out_of_sample(names: Names, evidence: Evidence) -> Iterator[Text]:
+    study, found = names.study, evidence.assessment
     if found is None:
-        return "It could not be scored out of sample, so nothing here shows what it will earn."
-    verdict = {
-        "better": "**did better than {constant}**, by more than chance explains",
-        "worse": "**did worse than {constant}**, by more than chance explains",
-        "undecided": "**could not be told apart from {constant}**",
-        "untestable": "**could not be tested against {constant}**, for lack of a standard error",
-    }[found.verdict]
-    where = "On new rows it" if evidence.is_holdout else "Refitted and scored on unseen rows, it"
-    role = names.study.target.words.best_baseline
-    verdict = verdict.replace("{constant}**", "{constant}**" + role)
-    warned = any(caveat.warning for caveat in found.caveats)
-    caution = " Read that with the warning under the table of intervals." if warned else ""
-    return markup(
-        f"{where} {verdict}.{caution}", constant=earnings.better_constant_name(names, found)
-    )
-
-
-def _against_logit(names: Names) -> Text:
-    study = names.study
+        yield "It could not be scored out of sample, so nothing here shows what it will earn."
+        return
+    words = study.target.words
+    mean, _ = _figures(_row(found, "mean_utility"), words.sign)
+    where = "On the new rows" if evidence.is_holdout else "Refitted and scored on unseen rows"
+    yield markup(f"{where}, its mean {words.measure} was **{{mean}} a row**.", mean=mean)
+    constant = earnings.better_constant_name(names, found)
+    yield _judged(_row(found, "gain"), constant, words.best_baseline)
+    yield _close_call(_row(found, "gain"), found)
     if (anchor := study.description.anchor) and not measures.moved_regions(study):
-        return f"The data did not move it from its anchor, so it is {anchor}'s rule."
-    try:
-        logit = standing(study).logit
-    except InputError:  # the section on earnings says why
-        return ""
-    if logit is None:
-        return ""
-    if logit.lead.mean == 0:
-        return "In cross-validation a logit earned the same."
-    if not earnings.is_testable(logit.lead):
-        side = "more" if logit.lead.mean > 0 else "less"
-        return f"In cross-validation it earned {side} than a logit, but that cannot be tested."
-    if earnings.is_noise(logit.lead):
-        verdict = "{side} than a logit, **a difference within noise**"
-    else:
-        verdict = "**{side} than a logit**"
-    bias = ", which flatters a tuned rule," if study.learnt.searches else ""
-    return markup(
-        f"In cross-validation{bias} it earned {{size}} per row {verdict} (standard error {{se}}).",
-        size=numerals.number(abs(logit.lead.mean), 2),
-        side="more" if logit.lead.mean > 0 else "less",
-        se=numerals.number(logit.lead.se, 2),
-    )
+        yield f"The data did not move it from its anchor, so it is {anchor}'s rule."
+    elif (lead := evidence.over_logit) is not None:
+        is_same = lead.estimate == 0 and not lead.se > 0
+        yield "A logit earned the same." if is_same else _judged(lead, "a logit", "")
+        yield _close_call(lead, found)
+
+
+def _close_call(lead: Interval, found: Assessment) -> Text:
+    """A remark where an end of the interval is within the seed's reach of 0."""
+    reach = 2 * TOLERATED * lead.se
+    if found.repeats > 1 and min(abs(lead.lower), abs(lead.upper)) < reach:
+        return "That is a close call, which another seed could change."
+    return ""
+
+
+def _judged(lead: Interval, rival: Text, role: str) -> Text:
+    judgement = verdict(lead.lower, lead.upper)
+    size, ends = _figures(lead, -1 if judgement == "worse" else 1)
+    return markup(_VERDICTS[judgement], rival=rival, role=role, size=size, ends=ends)

@@ -32,7 +32,8 @@ _REFERENCES = 20
 _REGIONS = 25
 
 
-def blocks(names: Names) -> Iterator[Block]:
+def blocks(names: Names, shown: Names) -> Iterator[Block]:
+    """`shown` has the rows to draw."""
     study = names.study
     description = study.description
     yield from names.blocks([study.target.words.use_of_score, *description.method])
@@ -40,7 +41,7 @@ def blocks(names: Names) -> Iterator[Block]:
     yield from names.blocks(remark for remark in description.remarks if not remark.warning)
     yield from _coefficients(names)
     yield from names.blocks(description.listings)
-    yield from _shape(names)
+    yield from _shape(shown)
 
 
 def _coefficients(names: Names) -> Iterator[Block]:
@@ -123,7 +124,7 @@ def _thinning(study: Study) -> Text:
     return f"The points are {slices.MOST_POINTS:,} rows drawn at random."
 
 
-def regions(names: Names) -> Iterator[Block]:
+def regions(names: Names, shown: Names) -> Iterator[Block]:
     study = names.study
     if not study.regions:
         return
@@ -134,8 +135,8 @@ def regions(names: Names) -> Iterator[Block]:
     )
     yield from tables.regions(names, _REGIONS)
     try:
-        figure = draw_regions(names)
+        figure = draw_regions(shown)
     except (InputError, NotApplicableError):  # as for the rule's own plot, which says why
         return
     caption = "Each patch is the core of one region. A region that this slice misses is not shown."
-    yield Figure(figure, joined(" ", [caption, _thinning(study)]))
+    yield Figure(figure, joined(" ", [caption, _thinning(shown.study)]))

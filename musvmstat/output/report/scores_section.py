@@ -1,4 +1,4 @@
-"""The training rows as the rule sees them: their scores, and which of them support it."""
+"""Rows as the rule sees them: their scores and actions, and which of them support it."""
 
 from collections.abc import Iterator
 
@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from musvmstat.core import numerals
+from musvmstat.inference.scored import Scored, action_utilities
 from musvmstat.output.content import Block, Figure, Table, Text, joined, markup, paragraph
 from musvmstat.output.naming import Names, level_name
 from musvmstat.output.plots.histograms import margin
 from musvmstat.views import measures
-from musvmstat.views.predictions import pred_table
 from musvmstat.views.support import support_vectors
 
 _LISTED = 10
@@ -18,18 +18,20 @@ _POSITIONS = ("on margin", "inside margin", "misclassified")
 _LONGEST_ROW_LABEL = 40
 
 
-def residuals(names: Names) -> Iterator[Block]:
+def residuals(names: Names, where: str) -> Iterator[Block]:
+    """`where` names the rows of `names.study`, as in "in the sample"."""
     study = names.study
     if study.offers("actions"):
         return
     yield paragraph(
-        "A residual is the outcome minus the rule's prediction. In this sample {behaviour}.",
+        "A residual is the outcome minus the rule's prediction. {where}, {behaviour}.",
+        where=where.capitalize(),
         behaviour=names.say(study.target.behaviour(study.predictions, study.sample)),
     )
     yield Figure(margin(names), "The residuals. The outermost bars take in any outliers.")
 
 
-def scores(names: Names) -> Iterator[Block]:
+def scores(names: Names, where: str, decided: Scored) -> Iterator[Block]:
     study = names.study
     if not study.offers("actions"):
         return
@@ -44,30 +46,33 @@ def scores(names: Names) -> Iterator[Block]:
         )
     yield paragraph(reading)
     caption = [
-        f"Scores in the sample: {names.event(1)} above the axis, {names.event(-1)} below.",
+        f"Scores {where}: {names.event(1)} above the axis, {names.event(-1)} below.",
         "The outermost bars take in any outliers.",
     ]
     if study.sample.dominant.any():
         caption.append("Rows with a dominant action are left out.")
     yield Figure(margin(names), joined(" ", caption))
-    yield _decisions(names)
+    yield _decisions(names, where, decided)
 
 
-def _decisions(names: Names) -> Table:
-    study, sample = names.study, names.study.sample
-    counts, actions = pred_table(study, None).to_numpy(), study.target.actions
-    best = sample.utility(np.array(actions)[:, None]).max(axis=0)
-    lost = (best - sample.utility(study.predictions)) * (sample.dominant == 0)
-    costs = numerals.column(measures.share(study, lost * (sample.y == y)) for y in (1, -1))
+def _decisions(names: Names, where: str, decided: Scored) -> Table:
+    sample, actions = decided.sample, decided.target.actions
+    best = action_utilities(decided.target, sample).max(axis=0)
+    lost = (best - decided.payoffs) * decided.share
+    costs = numerals.column(lost[sample.y == y].sum() for y in (1, -1))
+
+    def count(y: int, action: int) -> str:
+        return f"{np.count_nonzero((sample.y == y) & (decided.predictions == action)):,}"
+
     rows = [
-        [names.event(y), *(f"{count:,}" for count in counts[int(y > 0), ::-1]), cost]
+        [names.event(y), *(count(y, action) for action in reversed(actions)), cost]
         for y, cost in zip((1, -1), costs, strict=True)
     ]
     return Table(
         ["Outcome", *map(names.action_text, reversed(actions)), "Cost of mistakes"],
         rows,
         groups=[("", 1), ("Rows given", len(actions)), ("", 1)],
-        caption="Decisions in the sample",
+        caption=f"Decisions {where}",
         note="The cost is averaged over all rows. A good rule makes many cheap mistakes if that "
         "avoids a few costly ones.",
     )

@@ -26,6 +26,6 @@ def _blocks(names: Names) -> list[Block]:
         *names.blocks(study.description.listings),
         *tables.penalties(study),
         *tables.regions(names, _REGIONS),
-        *earnings.cross_validated(names, markup("See `validate()`.")),
+        *earnings.cross_validated(names, markup("For a verdict, see `report()`.")),
         *notes.about(names),
     ]

@@ -17,15 +17,16 @@ from musvmstat.training.study import Study
 _CLEAR = 2.0
 
 
-def cross_validated(names: Names, pointer: Text) -> Iterator[Block]:
-    """`pointer` says where a figure without the bias of tuning is to be had."""
+def cross_validated(names: Names, pointer: Text, *, remarks: bool = True) -> Iterator[Block]:
+    """`pointer` says where to find a figure that neither tuning nor the seed has swayed."""
     try:
         found = standing(names.study)
     except InputError as error:  # too few rows to split, which a fit without tuning allows
         yield Note(str(error))
         return
     yield _table(names, found, pointer)
-    yield from _verdicts(names, found)
+    if remarks:
+        yield from _verdicts(names, found)
 
 
 def better_constant_name(names: Names, found: Assessment) -> Text:
@@ -57,7 +58,10 @@ def _table(names: Names, found: Standing, pointer: Text) -> Table:
 
 def _optimism(study: Study, pointer: Text) -> Text:
     cause = " and ".join(study.description.optimism)
-    return joined(" ", [f"Optimistic for this rule: {cause}.", pointer]) if cause else ""
+    doubts = [f"Optimistic for this rule: {cause}."] if cause else []
+    if study.schema.time is None and study.spec.folds is None:
+        doubts.append("Other folds would give other figures.")
+    return joined(" ", [*doubts, pointer]) if doubts else ""
 
 
 def _verdicts(names: Names, found: Standing) -> Iterator[Note]:
@@ -66,17 +70,21 @@ def _verdicts(names: Names, found: Standing) -> Iterator[Note]:
     if lead.mean <= 0:
         yield Note(markup("The rule did no better than {name} on these rows.", name=constant), True)
     elif doubt := _doubt(lead):
-        yield Note(markup("The lead over {name} {doubt}.", name=constant, doubt=doubt))
+        yield Note(
+            markup("On these folds the lead over {name} {doubt}.", name=constant, doubt=doubt)
+        )
     if found.logit is None or found.logit.lead.mean == 0:
         return
     doubt = _doubt(found.logit.lead)
     if found.logit.lead.mean < 0:
         though = f", though the difference {doubt}" if doubt else ""
         advice = names.say(study.description.advice)
-        text = joined(" ", [f"The logit earned more than this rule{though}.", advice])
+        text = joined(
+            " ", [f"On these folds the logit earned more than this rule{though}.", advice]
+        )
         yield Note(text, warning=not doubt)
     elif doubt:
-        yield Note(f"The lead over the logit {doubt}.")
+        yield Note(f"On these folds the lead over the logit {doubt}.")
 
 
 def _doubt(lead: Average) -> str:
