@@ -273,11 +273,12 @@ class MusvmOptions(LocalizableOptions, DecisionOptions):
             )
 
     def _select(self, machine: Machine) -> Select:
-        """Deviance gained for nonlinear rules (docs/tuning.md); only utility can judge rho."""
+        """Deviance gained for nonlinear and sparse rules; only utility can judge rho."""
         if self.select is None and machine.link:
             return "deviance"
         nonlinear = machine.kernel != "series" or machine.degree != (1,) or self._is_learnt
         whole = self.regions is None or as_regions(self.regions).n == 1
-        if self.select is None and nonlinear and whole and len(machine.rho) == 1:
+        gains = nonlinear or machine.penalty == "l1"
+        if self.select is None and gains and whole and len(machine.rho) == 1:
             return "deviance"
         return selection(self.select, deviance=True)

@@ -54,9 +54,9 @@ class Search:
 
         Examples
         --------
-        >>> sparse = musvm("repaid ~ duration + age", loans, profit, penalty="l1", mu=[2, 0.01])
-        >>> (sparse.cv.path["age"] == 0).to_dict()
-        {2.0: True, 0.01: False}
+        >>> sparse = musvm("repaid ~ .", loans, profit, penalty="l1", mu=[2, 0.1], cv=2)
+        >>> (sparse.cv.path["amount"] == 0).to_dict()
+        {2.0: True, 0.1: False}
         """
         return search_table.coefficients(self._study)
 

@@ -9,6 +9,7 @@ from musvmstat import Regions, Utility, logit, max_utility, musvm, quantile_svm,
 from tests.output.tools import AWKWARD
 
 UTILITY = Utility.from_cutoff("0.5 + 0.1 * x", b=2, actions=("wait", "act"))
+THREE = Utility.from_table({"wait": (0, 0), "hedge": (-0.5, "1 + 0.2 * x"), "act": (-3, 2)})
 QUICK = {"cv": 3, "n_jobs": 1}
 MU = [1.0, 0.1, 0.01]
 
@@ -57,6 +58,9 @@ RECIPES = {
     "max_utility": lambda: max_utility("y ~ x", DATA, UTILITY, degree=[1, 2], **QUICK),
     "svm": lambda: svm("y ~ x + z", DATA, UTILITY, penalty="l1", mu=MU, **QUICK),
     "quantile": lambda: quantile_svm("level ~ x", DATA, 0.75, kernel="poly", mu=MU, **QUICK),
+    "sparse": lambda: musvm("y ~ x + z + group", DATA, UTILITY, penalty="l1", mu=MU, **QUICK),
+    "three": lambda: musvm("y ~ I(x^2) + z + group", DATA, THREE, mu=MU, **QUICK),
+    "three_logit": lambda: logit("y ~ I(x^2) + z", DATA, THREE, **QUICK),
     "constant": lambda: musvm("y ~ 1", DATA, mu=1, **QUICK),
     "awkward": _awkward,
 }

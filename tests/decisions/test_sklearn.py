@@ -1,0 +1,145 @@
+"""The classifier and the scorer, in scikit-learn's own checks and tools."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.dummy import DummyClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from musvmstat import Utility, musvm
+from musvmstat.sklearn import MUSVMClassifier, utility_scorer
+from tests.output.examples import DATA, THREE, UTILITY
+
+X, Y = DATA[["x", "z", "group"]], DATA["y"]
+NUMBERS = X[["x", "z"]]
+TERMS = "I(x^2) + z + group"
+quietly = pytest.mark.filterwarnings("ignore::musvmstat.core.errors.MusvmWarning")
+
+
+def earned(acts, X=X, y=Y):
+    """UTILITY, written out."""
+    return np.mean((y - 0.5 - 0.1 * X["x"]) * np.where(acts, 1, -1))
+
+
+@quietly
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("arguments", [{"cv": 2}, {"loss": "logistic", "mu": 0.01}], ids=str)
+def test_it_passes_the_estimator_checks(arguments):
+    check_estimator(MUSVMClassifier(**arguments))
+
+
+def test_it_has_the_arguments_of_musvm():
+    own = MUSVMClassifier().get_params()
+    theirs = {name: p.default for name, p in inspect.signature(musvm).parameters.items()}
+    assert theirs.keys() - own.keys() == {"data", "progress"}
+    assert {name for name in own if own[name] != theirs[name]} == {"formula", "missing"}
+
+
+@pytest.mark.parametrize("formula", [TERMS, f"~ {TERMS}", f"y ~ {TERMS}"])
+@pytest.mark.parametrize("frame", [X, pl.from_pandas(X)], ids=["pandas", "polars"])
+def test_it_decides_as_musvm_does(formula, frame):
+    model = MUSVMClassifier(UTILITY, formula, mu=0.01).fit(frame, Y)
+    fit = musvm(f"y ~ {TERMS}", DATA, UTILITY, mu=0.01)
+    np.testing.assert_array_equal(model.decision_function(frame), fit.fittedvalues)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(frame), fit.predict() > 0
+    )
+
+
+def test_the_positive_class_may_be_the_first():
+    labels = np.where(Y, "fine", "poor")
+    model = MUSVMClassifier(UTILITY, TERMS, loss="logistic", mu=0.01, positive="fine").fit(
+        X, labels
+    )
+    plain = MUSVMClassifier(UTILITY, TERMS, loss="logistic", mu=0.01).fit(X, Y)
+    np.testing.assert_array_equal(model.predict(X) == "fine", plain.predict(X))
+    np.testing.assert_allclose(model.decision_function(X), -plain.decision_function(X))
+    np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba(X)[:, ::-1])
+    score = utility_scorer(UTILITY, positive="fine")(model, X, labels)
+    assert score == pytest.approx(earned(plain.predict(X)))
+    assert not hasattr(MUSVMClassifier(), "predict_proba")
+
+
+def test_a_feature_may_be_called_y_and_a_named_outcome_is_no_feature():
+    model = MUSVMClassifier(mu=0.1).fit(NUMBERS.rename(columns={"z": "y"}), Y)
+    assert model.fit_.params["y"] > 0
+    model = MUSVMClassifier(formula="y ~ .", mu=0.1).fit(NUMBERS.assign(y=Y), Y)
+    assert "y" not in model.fit_.params
+
+
+def test_cross_validation_scores_any_classifier_by_the_payoffs():
+    for model in (LogisticRegression(), MUSVMClassifier(UTILITY, mu=0.1)):
+        by_hand = [
+            earned(model.fit(NUMBERS.iloc[a], Y[a]).predict(NUMBERS.iloc[b]), X.iloc[b], Y[b])
+            for a, b in KFold(3).split(X)
+        ]
+        found = cross_val_score(model, NUMBERS, Y, cv=KFold(3), scoring=utility_scorer(UTILITY))
+        np.testing.assert_allclose(found, by_hand)
+
+
+@pytest.mark.parametrize("utility", [UTILITY, THREE], ids=["two", "three"])
+def test_a_grid_search_over_a_pipeline_finds_the_bend(utility):
+    gaps = NUMBERS.assign(z=NUMBERS["z"].mask(NUMBERS.index % 30 == 0))
+    pipeline = make_pipeline(
+        SimpleImputer().set_output(transform="pandas"), MUSVMClassifier(utility, mu=0.01)
+    )
+    grid = {"musvmclassifier__formula": ["x + z", "I(x^2) + z"]}
+    search = GridSearchCV(
+        pipeline, grid, scoring=utility_scorer(utility), cv=3, error_score="raise"
+    )
+    assert search.fit(gaps, Y).best_params_ == {"musvmclassifier__formula": "I(x^2) + z"}
+
+
+def test_an_arrays_columns_are_numbered_and_a_payoff_may_use_a_module():
+    utility = Utility.from_cutoff("0.5 + 0.1 * np.clip(x0, -9, 9)", b=2)
+    model = make_pipeline(StandardScaler(), MUSVMClassifier(cv=list(KFold(2).split(X))))
+    model.fit(NUMBERS.to_numpy(), Y)
+    found = utility_scorer(utility)(model, NUMBERS.to_numpy(), Y)
+    assert found == pytest.approx(earned(model.predict(NUMBERS.to_numpy())))
+    assert np.isfinite(cross_val_score(MUSVMClassifier(utility, mu=1), NUMBERS.to_numpy(), Y)).all()
+
+
+def test_the_scorer_weights_rows_and_reads_the_names_of_three_actions():
+    model = MUSVMClassifier(THREE, TERMS, mu=0.01).fit(X, Y)
+    rows = model.fit_.augment()
+    assert model.predict(X).tolist() == rows[".action"].tolist()
+    found = utility_scorer(THREE)(model, X, Y, sample_weight=1 + Y)
+    assert found == pytest.approx(np.average(rows[".utility"], weights=1 + Y))
+    with pytest.raises(ValueError, match="The prediction 0 is none of 'wait'"):
+        utility_scorer(THREE)(DummyClassifier().fit(X, Y), X, Y)
+
+
+def test_a_missing_value_is_an_error_unless_it_is_modelled():
+    gaps = X.assign(z=X["z"].mask(X.index % 30 == 0))
+    with pytest.raises(ValueError, match="missing values"):
+        MUSVMClassifier(mu=0.1).fit(gaps, Y)
+    dropping = MUSVMClassifier(mu=0.1, missing="drop").fit(gaps, Y)
+    with pytest.raises(ValueError, match="missing values"):
+        dropping.predict(gaps)
+    assert len(MUSVMClassifier(mu=0.1, missing="model").fit(gaps, Y).predict(gaps)) == len(X)
+    with pytest.raises(ValueError, match="missing values"):
+        utility_scorer(UTILITY)(DummyClassifier().fit(X, Y), X.assign(x=gaps["z"]), Y)
+    with pytest.raises(ValueError, match="missing values"):
+        MUSVMClassifier().fit(X, pd.Series(Y).mask(Y.index == 0))
+
+
+def test_scikit_learn_is_imported_only_on_use_and_its_absence_names_the_extra():
+    script = (
+        "import sys, musvmstat\n"
+        "assert 'sklearn' not in sys.modules\n"
+        "sys.modules['sklearn'] = None\n"
+        "musvmstat.sklearn"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "ImportError" in done.stderr and "musvmstat[sklearn]" in done.stderr
