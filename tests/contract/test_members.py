@@ -31,16 +31,16 @@ REAL = [kind for kind in RECIPES if kind != "awkward"]
 DRAWING = {"plot", "report"}
 # A new member that needs arguments must be listed here.
 ARGUMENTS = {
-    "check": lambda folder: [NEW],
-    "evaluate": lambda folder: [NEW],
-    "validate": lambda folder: [0.95, 0.7, 100],
-    "allocate": lambda folder: [NEW, 10],
-    "sensitivity": lambda folder: [{"own": UTILITY}, NEW],
-    "votes": lambda folder: [NEW],
-    "robustness": lambda folder: [0.01],
-    "save": lambda folder: [folder / "fit.musvm"],
-    "export": lambda folder: [folder / "rule.py"],
-    "report": lambda folder: [folder / "fit.html", NEW],
+    "check": lambda fit, folder: [NEW],
+    "evaluate": lambda fit, folder: [NEW],
+    "validate": lambda fit, folder: [0.95, 0.7, 100],
+    "allocate": lambda fit, folder: [NEW, 10],
+    "sensitivity": lambda fit, folder: [{"own": fit._study.schema.utility}, NEW],
+    "votes": lambda fit, folder: [NEW],
+    "robustness": lambda fit, folder: [0.01],
+    "save": lambda fit, folder: [folder / "fit.musvm"],
+    "export": lambda fit, folder: [folder / "rule.py"],
+    "report": lambda fit, folder: [folder / "fit.html", NEW],
 }
 FOREIGN = ["Maximum-utility", "Elliott", "SVM,", "hinge", "pinball", "quantile", "support vector"]
 
@@ -57,7 +57,9 @@ def answer(fit, name, folder, *other_reasons):
     try:
         value = getattr(fit, name)
         return (
-            value(*ARGUMENTS.get(name, lambda _: [])(folder)) if inspect.ismethod(value) else value
+            value(*ARGUMENTS.get(name, lambda *_: [])(fit, folder))
+            if inspect.ismethod(value)
+            else value
         )
     except NotApplicableError as error:
         reasons = [f"does not apply to this {fit._study.call.function} fit: ", *other_reasons]

@@ -107,9 +107,14 @@ def test_every_kind_of_rule_comes_near_the_oracle(arguments):
     assert set(actions) == set(TABLE) and "secure" not in set(actions[NEW["x"] > 1])
 
 
+@quietly
 def test_the_order_of_the_actions_does_not_matter():
     shuffled = Utility.from_table({name: TABLE[name] for name in ("secure", "approve", "reject")})
-    assert hinge().update(utility=shuffled).predict(NEW).equals(hinge().predict(NEW))
+    other = hinge().update(utility=shuffled)
+    assert other.predict(NEW).equals(hinge().predict(NEW))
+    assert hinge().sensitivity({"shuffled": shuffled}, NEW)["changed"].item() == 0
+    means = compare({"one": hinge(), "other": other}, NEW).table["mean_utility"]
+    assert means["one"] == means["other"]
 
 
 def test_a_rows_copies_share_its_fold():
