@@ -327,6 +327,14 @@ def bound_to(utility: Utility, data: pd.DataFrame, functions: Any = None) -> Uti
     return _build(utility._payoffs.bind(data, functions), utility.actions)
 
 
+def in_order(utility: Utility, actions: Sequence[str]) -> Utility:
+    """The same utility with its actions in the order of a fit's, which must be the same ones."""
+    columns = action_table.matching_columns(utility.actions or (), actions)
+    if len(columns) == len(CELLS):
+        return utility
+    return _build(Payoffs("payoffs", tuple(utility._payoffs.parts[j] for j in columns)), actions)
+
+
 def _as_typed(part: Expression) -> str:
     return part.text if parse(part.text).kind == "literal" else repr(part.text)
 

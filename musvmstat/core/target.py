@@ -75,7 +75,7 @@ class Target:
     def aim(self) -> str:
         """What a rule predicts, as a noun phrase. Rules with the same aim can be compared."""
         if len(self.actions) > 2:
-            return f"one of {', '.join(self.name_actions(None))}"
+            return f"one of {', '.join(self.name_actions(None))} (in that order)"
         return "an action" if self.actions else f"a {self.words.prediction}"
 
     def predict(self, scores: Array, sample: Sample) -> Array:

@@ -14,7 +14,7 @@ from musvmstat.inference.contest import Contest, Entrants
 from musvmstat.inference.seed_effect import enough_repeats, seed_effect
 from musvmstat.training.studies import Source, updated_study
 from musvmstat.training.study import Study, load_frame
-from musvmstat.utility import Utility, as_utility
+from musvmstat.utility import Utility, as_utility, in_order
 
 LEVEL = 0.95
 _OWN, _REFITTED = "this rule", "the refitted rule"
@@ -71,14 +71,16 @@ def _refitted(study: Study, source: Source | None, name: str, utility: Utility) 
     """The same recipe on the same data, with other payoffs. It is made once for each utility."""
     if utility == study.schema.utility:
         return study
+    try:
+        utility = in_order(utility, study.schema.actions)
+    except InputError as error:
+        raise InputError(f'Cannot use the utility "{name}". {error}') from None
     changes = {"utility": utility} if source else {"utility": utility, "data": study.rows.frame}
     try:
         refit = study.once(("refitted", utility), lambda: updated_study(study, source, changes)[0])
     except InputError as error:
         lost = "" if source else " A saved fit keeps only the rows and columns that it used."
         raise InputError(f'Cannot fit a rule to the utility "{name}". {error}{lost}') from None
-    if refit.target.actions != study.target.actions:
-        raise InputError(f'The utility "{name}" must have as many actions as the fit\'s own.')
     return refit
 
 

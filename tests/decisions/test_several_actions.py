@@ -108,13 +108,13 @@ def test_every_kind_of_rule_comes_near_the_oracle(arguments):
 
 
 @quietly
-def test_the_order_of_the_actions_does_not_matter():
+def test_the_order_of_the_actions_changes_no_decision():
     shuffled = Utility.from_table({name: TABLE[name] for name in ("secure", "approve", "reject")})
     other = hinge().update(utility=shuffled)
     assert other.predict(NEW).equals(hinge().predict(NEW))
     assert hinge().sensitivity({"shuffled": shuffled}, NEW)["changed"].item() == 0
-    means = compare({"one": hinge(), "other": other}, NEW).table["mean_utility"]
-    assert means["one"] == means["other"]
+    with pytest.raises(MusvmError, match="in that order"):
+        compare({"one": hinge(), "other": other}, NEW)
 
 
 def test_a_rows_copies_share_its_fold():

@@ -135,7 +135,7 @@ def test_three_actions_have_three_baselines_and_rates():
     pd.testing.assert_series_equal(alone["mean_utility"], found.table["mean_utility"][1:])
     with pytest.raises(ValueError, match="one of reject, secure, lend"):
         compare({"fit": fit, "two": FIT}, NEW)
-    with pytest.raises(ValueError, match="as many actions"):
+    with pytest.raises(ValueError, match="same actions"):
         fit.sensitivity({"two": PROFIT})
     with pytest.raises(ValueError, match="the actions' names"):
         compare({"fit": fit, "cut": "x > 0"}, NEW)
