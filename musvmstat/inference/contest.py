@@ -22,6 +22,7 @@ from musvmstat.inference.sampling import count_rows
 from musvmstat.inference.schedules import Schedule, repeated, schedule
 from musvmstat.inference.scored import Scored
 from musvmstat.inputs.rows import Rows
+from musvmstat.inputs.schema import Schema
 from musvmstat.training.study import Study, load_frame
 
 # How errors name the stand-in.
@@ -121,7 +122,7 @@ class Entrants:
         common, at = self._common(samples), next(iter(positions.values()))
         if not common.weights.any():
             raise InputError("Every complete row of the new data has weight 0: none can be scored.")
-        source = RowSource(first.schema, next(iter(rows.values())), frame)
+        source = RowSource(self._schema, next(iter(rows.values())), frame)
         overrides = Overrides(first, source.rows, frame, self.utility)
         notes = [*self._incomplete(frame, rows, len(at)), *_unknown_to(overrides)]
         for name, study in self.fits.items():
@@ -135,7 +136,7 @@ class Entrants:
 
     def _going_forward(self, start: Any, step: Any, window: Any, repeats: Any) -> Contest:
         """Relearn every fit on the same steps. Outside rules are taken as they are."""
-        first, source = self.first, RowSource(self.first.schema, self.first.rows, self.data)
+        first, source = self.first, RowSource(self._schema, self.first.rows, self.data)
         outside = self._outside(source)
         positions, common, notes = self._walkable()
         at = next(iter(positions.values()))
@@ -163,6 +164,13 @@ class Entrants:
         found = self._contest(entries, source, outside, notes)
         method = plan.describe(len(plans)) + found.method
         return replace(found, method=method, is_shuffled=plan.is_shuffled)
+
+    @property
+    def _schema(self) -> Schema:
+        """The first study's, by which expressions are read. Lags follow any study's time."""
+        own = self.first.schema
+        timed = next((s.schema for s in self.studies.values() if s.schema.time is not None), own)
+        return replace(own, time=timed.time, unit=timed.lag_unit, clock=timed.clock)
 
     @cached_property
     def _weighing(self) -> str:

@@ -83,6 +83,8 @@ def weights_misapplied(study: Study, new: Sample) -> Iterator[Caveat]:
     assert study.digest.positive_shares is not None
     old, old_weighted = study.digest.positive_shares
     fresh, fresh_weighted = positive_shares(new.y, new.weights)
+    if not 0 < fresh < 1:  # a share of 0 or 1 has no log-odds
+        return
     shifts = logit(old_weighted) - logit(old), logit(fresh_weighted) - logit(fresh)
     if not (np.isfinite(shifts).all() and np.abs(shifts).min() > _FAR_ODDS):
         return

@@ -82,6 +82,12 @@ def test_the_design_may_come_from_a_fit_or_from_the_arguments(design):
     assert of_fit != pytest.approx(plain)
 
 
+def test_a_lag_follows_the_time_that_compare_is_given():
+    found = compare({"fit": FIT, "last": "lag(y)"}, time="t", start=100).table.loc["last"]
+    by_hand = earned(OLD["y"].shift(fill_value=False), OLD)[100:].mean()
+    assert found["mean_utility"] == pytest.approx(by_hand)
+
+
 def test_fits_to_different_payoffs_and_weights_are_scored_by_those_given():
     fits = {"a": logit("y ~ x", OLD, PROFIT, weights="w"), "b": logit("y ~ x", OLD, weights="size")}
     table = compare(fits, NEW, utility=PROFIT, weights=1).table
