@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 
 from benchmarks import (
+    budget,
     coverage,
     decisions,
     discrepancy,
@@ -36,6 +37,7 @@ def main():
         "rules": many_rules.main,
         "guarantee": guarantee.main,
         "actions": decisions.actions,
+        "budget": budget.main,
         "sparse": decisions.sparse,
         "seeds": seeds.main,
         "discrepancy": discrepancy.main,

@@ -38,8 +38,14 @@ def test_the_examples_run_and_write_their_report(page, tmp_path, monkeypatch):
     assert "<h1" in (tmp_path / "credit.html").read_text("utf-8")
 
 
+def test_the_worked_estimator_runs(capsys):
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert capsys.readouterr().out.startswith("Ridge rule")
+
+
 def test_the_reference_names_everything_that_is_public():
-    members = [name for name in vars(Fit) if not name.startswith("_")]
+    members = [name for name in dir(Fit) if not name.startswith("_")]
     exported = musvmstat.__all__ + musvmstat.simulation.__all__ + musvmstat.datasets.__all__
     arguments = list(inspect.signature(musvmstat.musvm).parameters)
     code = " ".join(re.findall(r"`([^`]*)`", (ROOT / "docs/reference.md").read_text("utf-8")))

@@ -63,7 +63,7 @@ def describe_machine(machine: "Machine", fitted: Fitted) -> Description:
         terms=(CUTOFF,) if machine.include_cutoff else (),
         selects_terms=machine.penalty == "l1",
         coefficient_note="No standard errors are known for this estimator.",
-        advice=Phrase('Consider `anchor="logit"`.') if is_musvm else "",
+        advice=Phrase('Consider `kernel="auto"`.') if is_musvm else "",
         quick_rows=Description.quick_rows if is_series else _QUICK_KERNEL_ROWS,
         obstacles={**_obstacles(machine), **machine.loss.obstacles},
     )

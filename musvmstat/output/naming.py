@@ -61,10 +61,13 @@ class Names:
     def action(self, code: float) -> str:
         return self.study.action_names[self.study.target.actions.index(int(code))]
 
+    @property
+    def has_action_names(self) -> bool:
+        return self.study.action_names != ("-1", "+1")
+
     def action_text(self, code: float) -> Text:
         """An action within a sentence."""
-        is_named = self.action(code) not in ("-1", "+1")
-        return Span("emphasis" if is_named else "number", self.action(code))
+        return Span("emphasis" if self.has_action_names else "number", self.action(code))
 
     def baseline(self, position: int) -> Text:
         """One of the target's constant rules within a sentence."""

@@ -8,11 +8,11 @@ import pandas as pd
 from musvmstat.core.errors import NotApplicableError
 from musvmstat.inference.comparison import Compared
 from musvmstat.inference.conditions import table_of_tests
-from musvmstat.output import comparison_content
-from musvmstat.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from musvmstat.output.summary import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,6 +122,8 @@ class Comparison:
         --------
         >>> compare({"short": "duration < 24"}, loans, outcome="repaid").plot().savefig("rules.png")
         """
+        from musvmstat.output import comparison_content
+
         return comparison_content.plot(self._compared)
 
     def as_text(self) -> str:
@@ -175,5 +177,8 @@ class Comparison:
     def _repr_html_(self) -> str:
         return self.as_html()
 
-    def _summary(self) -> Summary:
+    def _summary(self) -> "Summary":
+        from musvmstat.output import comparison_content
+        from musvmstat.output.summary import Summary
+
         return Summary(comparison_content.document(self._compared))

@@ -11,8 +11,9 @@ class LogitMembers:
 
     _study: Study
 
+    # Were it called `bse`, maketables would take the fit for statsmodels' and skip our plug-in.
     @property
-    def bse(self) -> pd.Series:
+    def std_errors(self) -> pd.Series:
         """A logit's standard errors, which are robust under weights, clusters or time.
 
         Returns
@@ -22,10 +23,10 @@ class LogitMembers:
 
         Examples
         --------
-        >>> round(float(logit("repaid ~ duration", loans).bse["duration"]), 4)
+        >>> round(float(logit("repaid ~ duration", loans).std_errors["duration"]), 4)
         0.0057
         """
-        return self._logit("bse").coefficients()["se"]
+        return self._logit("std_errors").coefficients()["se"]
 
     @property
     def tvalues(self) -> pd.Series:
@@ -86,7 +87,7 @@ class LogitMembers:
         Returns
         -------
         pandas.DataFrame
-            A row and a column for each of `params`. Its diagonal is the square of `bse`.
+            A row and a column for each of `params`. Its diagonal is the square of `std_errors`.
 
         Examples
         --------

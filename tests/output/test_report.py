@@ -142,7 +142,7 @@ def test_the_page_asks_for_nothing_and_fits_wide_and_narrow_screens(page, tmp_pa
             assert browser.evaluate("document.documentElement.scrollWidth") <= width
             assert browser.evaluate("document.querySelector('h1').innerText") == AWKWARD
             drawn = browser.evaluate("[...document.images].map(i => i.naturalWidth > 0)")
-            assert drawn == [True] * 6
+            assert drawn == [True] * 7
 
 
 def test_a_large_sample_gives_a_small_report_from_one_fit_an_ordering(tmp_path):

@@ -77,7 +77,8 @@ def test_only_a_tuned_figure_is_called_optimistic():
 
 def test_it_says_when_the_logit_wins_and_the_rule_is_constant():
     text = said(musvm("y ~ x + z", DATA, UTILITY, mu=1e6, **QUICK))
-    assert 'Warning: The logit earned more than this rule. Consider anchor="logit".' in text
+    assert "Warning: On these folds the logit earned more than this rule." in text
+    assert 'Consider kernel="auto".' in text
     assert "The rule is constant" in text
     assert "logit earned more" not in said(example("rbf"))
 

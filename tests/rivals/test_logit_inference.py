@@ -26,8 +26,9 @@ def test_everything_equals_statsmodels(link, cluster):
     robust = {"cov_type": "cluster", "cov_kwds": {"groups": LOANS["branch"]}} if cluster else {}
     peer = getattr(smf, link)(FORMULA, LOANS).fit(disp=False, tol=1e-12, **robust)
     fit = logit(FORMULA, LOANS, link=link, cluster=cluster)
-    assert fit.bse.index.equals(fit.params.index)
-    for member in ("bse", "tvalues", "pvalues"):
+    assert fit.std_errors.index.equals(fit.params.index)
+    assert_same(fit.std_errors, peer.bse)
+    for member in ("tvalues", "pvalues"):
         assert_same(getattr(fit, member), getattr(peer, member))
     assert_same(fit.conf_int(0.1), peer.conf_int(0.1))
     assert_same(fit.cov_params(), peer.cov_params()[fit.params.index])
@@ -42,18 +43,19 @@ def test_weights_give_the_sandwich_whatever_their_scale():
     binomial = sm.families.Binomial()
     model = smf.glm(FORMULA, LOANS, family=binomial, var_weights=LOANS["w"])
     peer, fit = model.fit(tol=1e-12, cov_type="HC0"), logit(FORMULA, LOANS, weights="w")
-    assert_same(fit.bse, peer.bse)
-    assert_same(logit(FORMULA, LOANS, weights="w / 1000").bse, peer.bse)
+    assert_same(fit.std_errors, peer.bse)
+    assert_same(logit(FORMULA, LOANS, weights="w / 1000").std_errors, peer.bse)
     assert fit.llf == pytest.approx(peer.llf)
     copies = smf.logit(FORMULA, LOANS.loc[LOANS.index.repeat(LOANS["w"])]).fit(disp=False)
     assert_same(fit.get_margeff()["estimate"], copies.get_margeff().summary_frame()["dy/dx"])
     clustered = model.fit(tol=1e-12, cov_type="cluster", cov_kwds={"groups": LOANS["branch"]})
-    assert_same(logit(FORMULA, LOANS, weights="w", cluster="branch").bse, clustered.bse)
+    assert_same(logit(FORMULA, LOANS, weights="w", cluster="branch").std_errors, clustered.bse)
 
 
 def test_rows_of_zero_weight_do_not_count():
     assert_same(
-        logit(FORMULA, LOANS, weights="1 * (w > 2)").bse, logit(FORMULA, LOANS.query("w > 2")).bse
+        logit(FORMULA, LOANS, weights="1 * (w > 2)").std_errors,
+        logit(FORMULA, LOANS.query("w > 2")).std_errors,
     )
 
 
@@ -64,7 +66,9 @@ def test_two_clusterings_equal_statsmodels_unless_one_alone_gives_more():
         return model.fit(disp=False, cov_type="cluster", cov_kwds={"groups": groups}).bse
 
     largest = pd.concat([peer("branch", "officer"), peer("branch"), peer("officer")], axis=1)
-    assert_same(logit(FORMULA, LOANS, cluster=["branch", "officer"]).bse, largest.max(axis=1))
+    assert_same(
+        logit(FORMULA, LOANS, cluster=["branch", "officer"]).std_errors, largest.max(axis=1)
+    )
 
 
 def test_time_gives_the_cosine_sandwich_of_the_scores_of_statsmodels():
@@ -76,7 +80,7 @@ def test_time_gives_the_cosine_sandwich_of_the_scores_of_statsmodels():
     )
     se = np.sqrt(((cosines @ scores @ peer.cov_params()) ** 2).mean())
     fit = logit(FORMULA, LOANS.sample(frac=1, random_state=0), time="t")
-    assert_same(fit.bse, se)
+    assert_same(fit.std_errors, se)
     assert_same(fit.pvalues, (peer.params / se).abs().map(lambda t: 2 * stats.t.sf(t, nu)))
 
 
@@ -89,7 +93,7 @@ def test_time_gives_the_cosine_sandwich_of_the_scores_of_statsmodels():
 )
 def test_polynomials_and_no_intercept(formula, degree, written_out):
     peer = smf.logit(f"repaid ~ {written_out}", LOANS).fit(disp=False, tol=1e-12)
-    found = logit(f"repaid ~ {formula}", LOANS, degree=degree).bse
+    found = logit(f"repaid ~ {formula}", LOANS, degree=degree).std_errors
     assert found.to_numpy() == pytest.approx(peer.bse.to_numpy(), rel=1e-5)
 
 
@@ -98,8 +102,8 @@ def test_collinear_terms_are_named_and_the_others_keep_their_errors():
     with pytest.warns(MusvmWarning, match="collinear: duration, years, one\\."):
         fit = logit("repaid ~ age + duration + years + one", data)
     peer = smf.logit("repaid ~ age + duration", data).fit(disp=False)
-    assert_same(fit.bse.dropna(), peer.bse)
-    assert fit.bse.dropna().index.tolist() == ["Intercept", "age"]
+    assert_same(fit.std_errors.dropna(), peer.bse)
+    assert fit.std_errors.dropna().index.tolist() == ["Intercept", "age"]
     assert fit.aic == pytest.approx(peer.aic)
     assert "collinear" in fit.summary().as_text()
 
@@ -111,7 +115,7 @@ def test_a_term_that_separates_some_rows_is_named(link):
     with pytest.warns(MusvmWarning, match=f"predict {count} of the rows perfectly: vip\\."):
         fit = logit("repaid ~ age + vip", data, link=link)
     peer = getattr(smf, link)("repaid ~ age", data.query("vip == 0")).fit(disp=False)
-    assert_same(fit.bse.drop("vip"), peer.bse)
+    assert_same(fit.std_errors.drop("vip"), peer.bse)
     assert np.isnan(fit.pvalues["vip"])
     assert fit.get_margeff().loc["vip"].isna().all()
 
@@ -121,7 +125,7 @@ def test_complete_separation_leaves_no_standard_error():
     with pytest.warns(MusvmWarning, match="separate") as caught:
         fit = logit("y ~ x + z", {"y": x > z, "x": x, "z": z})
     assert len(caught) == 1
-    assert fit.bse.isna().all()
+    assert fit.std_errors.isna().all()
     assert "separa" in fit.summary().as_text()
 
 
@@ -130,13 +134,13 @@ def test_a_far_outlier_is_not_taken_for_separation():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         peer = smf.logit("repaid ~ duration", data).fit(disp=False)
-    assert_same(logit("repaid ~ duration", data).bse, peer.bse)
+    assert_same(logit("repaid ~ duration", data).std_errors, peer.bse)
 
 
 def test_the_tables_show_them():
     fit = logit(FORMULA, LOANS, cluster="branch")
     tidy = fit.tidy().set_index("term")
-    assert_same(tidy["se"], fit.bse)
+    assert_same(tidy["se"], fit.std_errors)
     assert_same(tidy["marginal_effect"].dropna(), fit.get_margeff()["estimate"])
     assert fit.glance()["llf"].item() == fit.llf
     assert_same(fit.__maketables_coef_table__["p"], fit.pvalues)
@@ -147,7 +151,7 @@ def test_the_tables_show_them():
         assert f"{fit.pvalues['age']:.3f}" in text
 
 
-@pytest.mark.parametrize("member", ["bse", "pvalues", "llf", "get_margeff"])
+@pytest.mark.parametrize("member", ["std_errors", "pvalues", "llf", "get_margeff"])
 def test_other_estimators_say_why_not(member):
     fit = musvm("repaid ~ duration", LOANS[:200], mu=0.1, anchor="logit")
     with pytest.raises(MusvmError, match=f"`{member}` does not apply.*fit logit\\(\\)"):

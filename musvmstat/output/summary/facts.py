@@ -45,13 +45,11 @@ def about_fit(names: Names) -> Iterator[Fact]:
 def _coding(names: Names) -> Text:
     sample = names.study.sample
     y = sample.y[sample.weights > 0]
-    return joined(
-        "; ",
-        [
-            (Span("number", f"{sign:+}"), f" is {names.event(sign)} ({counted(count, 'row')})")
-            for sign, count in ((1, int((y > 0).sum())), (-1, int((y < 0).sum())))
-        ],
-    )
+    parts = []
+    for sign, side in ((1, "positive"), (-1, "negative")):
+        code = side if names.has_action_names else Span("number", f"{sign:+}")
+        parts.append((code, f" is {names.event(sign)} ({counted(int((y == sign).sum()), 'row')})"))
+    return joined("; ", parts)
 
 
 def _rows(names: Names) -> Text:

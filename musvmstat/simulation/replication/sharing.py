@@ -10,7 +10,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from musvmstat.core.rules import Expansion
+from musvmstat.core.rules import Expansion, Rule
 from musvmstat.core.sample import Sample
 from musvmstat.core.targets import class_margins
 from musvmstat.estimators.estimator import Estimator, Setting
@@ -30,7 +30,7 @@ class Sharing(Estimator):
     def grid(self, sample: Sample) -> list[Setting]:
         return self.inner.grid(sample)
 
-    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> list[Expansion]:
+    def path(self, sample: Sample, settings: Sequence[Setting], *, final: bool) -> Sequence[Rule]:
         if final:
             return self.inner.path(sample, settings, final=True)
         known = self.solved.setdefault(self._problem(sample), {})
