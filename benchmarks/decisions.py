@@ -50,13 +50,7 @@ SPARSE = [
     normal_design("falling, uneven payoffs", 50, falling, UNEVEN),
     normal_design("all 50 matter", 50, lambda d: 0.25 * d.filter(like="x").sum(axis=1), EVEN),
 ]
-FOR_SPARSE = {
-    "L1": partial(musvm, penalty="l1"),
-    "L1, best": partial(musvm, penalty="l1", select="best"),
-    "L1, 1se": partial(musvm, penalty="l1", select="1se"),
-    "L2": musvm,
-    "logit": logit,
-}
+FOR_SPARSE = {"L1": partial(musvm, penalty="l1"), "L2": musvm, "logit": logit}
 
 
 class Judge:
@@ -109,9 +103,12 @@ def sparse(quick):
     for design in SPARSE:
         judge, rows = Judge(design), []
         for each in fits(design, FOR_SPARSE, n, samples):
+            # What the other values of select= would give, without a search of their own.
+            for name, setting in ("best", each["L1"].cv.best), ("1se", each["L1"].cv.one_se):
+                each[f"L1, {name}"] = each["L1"].update(mu=setting["mu"])
             row = {method: judge(fit) for method, fit in each.items()}
             row["L1 - L2"] = row["L1"] - row["L2"]
-            for method in ("L1", "L1, 1se"):
+            for method in ("L1", "L1, best", "L1, 1se"):
                 row[f"kept by {method}"] = (each[method].params.filter(like="x") != 0).sum()
             rows.append(row)
         lines[design.name] = with_error(pd.DataFrame(rows))

@@ -61,7 +61,7 @@ def musvm(
     n_jobs: int = -1,
     progress: bool | None = None,
 ) -> Fit:
-    """Fit the maximum-utility SVM: a rule that chooses between two actions to earn the most.
+    """Fit the maximum-utility SVM: a rule that chooses the action that earns the most.
 
     Parameters
     ----------
@@ -115,8 +115,8 @@ def musvm(
         The periods of `time` until an outcome is known.
     select : {"best", "1se", "deviance"}, optional
         "best" and "1se" go by held-out utility, as in cv.glmnet, and "deviance" by a smoother
-        criterion. None is "deviance" under the logistic loss and for a global nonlinear rule with
-        one `rho`, else "best".
+        criterion. None is "deviance" under the logistic loss and for a global nonlinear or sparse
+        rule with one `rho`, else "best".
     weights : array or str, optional
         Sampling weights: an array, a column, or an expression, which may use the outcome.
     positive : object, optional

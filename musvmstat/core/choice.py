@@ -74,7 +74,7 @@ class Choice(Target):
 
     @property
     def obstacles(self) -> Obstacles:
-        reason = f"it is for two actions, and this fit has {len(self.names)}"
+        reason = f"the rule chooses among {len(self.names)} actions, not between two"
         return dict.fromkeys(("cutoff", "votes", "margin", "bounds", "robustness"), reason)
 
     def threshold(self, cutoffs: Array) -> Array:
@@ -105,6 +105,9 @@ class Choice(Target):
 
     def utility(self, predictions: Array, sample: Sample) -> Array:
         return sample.utility(predictions)
+
+    def for_logit(self) -> "Choice":
+        return Choice(self.names, "logit")
 
     def learnable(self, sample: Sample) -> Array:
         return (sample.weights > 0) & (sample.dominant == 0)

@@ -96,6 +96,10 @@ class Target:
     def payoff(self, scores: Array, sample: Sample) -> Array:
         return self.utility(self.predict(scores, sample), sample)
 
+    def for_logit(self) -> "Target":
+        """This target for a logit, whose score may be on another scale than the fit's."""
+        return self
+
     def learnable(self, sample: Sample) -> Array:
         """Which rows enter the training problem."""
         return sample.weights > 0

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from musvmstat.core.choice import decision_among
 from musvmstat.core.errors import InputError
 from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.inference.assessment import Assessment
@@ -132,7 +131,7 @@ def _plain_logit(study: Study) -> Study | None:
         return None
 
     def fit() -> Study:
-        target = decision_among(study.schema.actions)
+        target = study.target.for_logit()
         spec = replace(study.spec, target=target, learner=Tuned(logit, target, Splitter()))
         call = replace(study.call, function="logit")
         return Study(spec, train(spec, study.rows), study.rows, call)

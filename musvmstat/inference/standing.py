@@ -45,7 +45,7 @@ def _standing(study: Study) -> Standing:
 
     logit, against_logit = Likelihood(study.schema.has_intercept), None
     if study.offers("actions") and study.estimator != logit:
-        roles, measures = study.held_out.roles, [study.target.payoff]
+        roles, measures = study.held_out.roles, [study.target.for_logit().payoff]
         found, _ = cross_validate(
             logit, logit.grid(sample), measures, sample, roles, study.execution
         )

@@ -25,8 +25,8 @@ class RuleMembers:
             The rows to decide. None is the training data.
         type : {"action", "score", "label", "probability"}
             "action" is +1 where the score is positive, else -1, and "label" is that action's name.
-            A row where one action is best under both outcomes gets that action. Only a rule that
-            models the probability has "probability".
+            A row where one action is best under both outcomes gets that action. With three or more
+            actions, both give the name. Only a rule that models the probability has "probability".
         errors : {"raise", "missing"}
             What a row that cannot be scored, as for an unseen level, does. With "missing" it gets
             a missing value, and one warning counts such rows; `check` gives their reasons.

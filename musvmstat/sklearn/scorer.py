@@ -10,7 +10,7 @@ from sklearn.utils.validation import (
 )
 
 from musvmstat.core.arrays import Array
-from musvmstat.core.ladder import by_outcome
+from musvmstat.core.ladder import by_outcome, climb
 from musvmstat.sklearn.labels import (
     checked_outcome,
     named_frame,
@@ -66,12 +66,17 @@ class UtilityScorer:
         payoffs = payoff_table(self.utility, frame)
         require_complete(frame, np.isfinite(payoffs.sum(axis=1)), "")
         happened = positions(outcome, classes, "The outcome")
-        chosen = self._chosen(predictions, classes)
+        chosen = self._chosen(predictions, classes, payoffs)
         earned = np.array(by_outcome(payoffs))[happened, np.arange(len(frame)), chosen]
         return float(np.average(earned, weights=sample_weight))
 
-    def _chosen(self, predictions: Array, classes: Array) -> Array:
-        """The position of each prediction's action. Only two actions can go by their classes."""
-        actions = self.utility.actions or ()
-        by_class = len(actions) <= 2 and (not actions or pd.Index(predictions).isin(classes).all())
-        return positions(predictions, classes if by_class else actions, "The prediction")
+    def _chosen(self, predictions: Array, classes: Array, payoffs: Array) -> Array:
+        """The position of each prediction's action."""
+        actions, given = self.utility.actions or (), pd.Index(predictions)
+        if given.isin(actions).all() and (len(actions) > 2 or not given.isin(classes).all()):
+            return positions(predictions, actions, "The prediction")
+        is_positive = positions(predictions, classes, "The prediction")
+        if len(actions) <= 2:
+            return is_positive
+        ladder = climb(payoffs).actions
+        return np.where(is_positive, ladder[:, -1], ladder[:, 0])

@@ -116,8 +116,10 @@ def test_the_scorer_weights_rows_and_reads_the_names_of_three_actions():
     assert model.predict(X).tolist() == rows[".action"].tolist()
     found = utility_scorer(THREE)(model, X, Y, sample_weight=1 + Y)
     assert found == pytest.approx(np.average(rows[".utility"], weights=1 + Y))
-    with pytest.raises(ValueError, match="The prediction 0 is none of 'wait'"):
-        utility_scorer(THREE)(DummyClassifier().fit(X, Y), X, Y)
+    sure = DummyClassifier(strategy="constant", constant=1).fit(X, Y)
+    assert utility_scorer(THREE)(sure, X, Y) == pytest.approx(np.where(Y, 2, -3).mean())
+    with pytest.raises(ValueError, match="The outcome 2 is none of"):
+        utility_scorer(THREE)(sure, X, Y + 1)
 
 
 def test_a_missing_value_is_an_error_unless_it_is_modelled():
