@@ -3,7 +3,6 @@
 benchmarks/coverage.py measures the same with real fits, which are too slow for that here.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +10,10 @@ import pytest
 from scipy import stats
 
 from benchmarks import coverage, worlds
-from musvmstat import MusvmWarning, logit
-from musvmstat.core.averages import average
+from musvmstat import logit
+from musvmstat.core.averages import averages
 from musvmstat.core.sample import Sample
+from musvmstat.inference.holdout import assess_holdout
 from musvmstat.inference.schedules import repeated, schedule
 
 
@@ -21,22 +21,22 @@ def least(replications):
     return 0.95 - 3 * np.sqrt(0.95 * 0.05 / replications)
 
 
-def holds(values, sample, truth=0.0):
-    mean, se, dof = average(values, sample)
-    return abs(mean - truth) <= stats.t.ppf(0.975, dof) * se
+def share_covering_zero(draws, sample):
+    means, se, dof = averages(np.array(draws), sample)
+    return np.mean(np.abs(means) <= stats.t.ppf(0.975, dof) * se)
 
 
 def test_a_holdout_covers_without_being_wide():
     world, rng = worlds.PREFERENCES[3], np.random.default_rng(0)
     fit = logit(world.formula, world.draw(300, rng), world.utility)
     truth = worlds.true_values(world, fit.predict(world.nodes))
-    rows, size, replications = world.draw(60_000, rng), 200, 300
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MusvmWarning)
-        tables = [fit.evaluate(rows[i * size : (i + 1) * size]) for i in range(replications)]
-    found = [coverage.covered(table, truth, "new") for table in tables]
-    assert least(replications) <= np.mean([each["new: mean_utility"] for each in found]) <= 0.99
-    assert least(replications) <= np.mean([each["new: gain"] for each in found])
+    size, replications = 200, 300
+    rows, groups = world.draw(size * replications, rng), np.arange(replications).repeat(size)
+    table = assess_holdout(fit._study, rows, by=groups).table
+    lower, upper = (table[end].to_numpy().reshape(-1, 2) for end in ("lower", "upper"))
+    mean_utility, gain = np.mean((lower <= truth) & (truth <= upper), axis=0)
+    assert least(replications) <= mean_utility <= 0.99
+    assert least(replications) <= gain
 
 
 @pytest.mark.parametrize("repeats", [1, 6])
@@ -50,14 +50,13 @@ def test_forward_validation_covers_a_rule_that_follows_noise(repeats):
     orderings = np.concatenate([np.full(len(ahead), number) for number, _, ahead in steps])
     scored = replace(rows.take(cases), orderings=orderings, cases=cases)
     by_row = replace(rows.take(cases), clusters=cases)
-    ours, naive = [], []
-    for y in rng.normal(size=(replications, n)):
-        payoffs = np.concatenate([np.sign(y[past].sum()) * y[ahead] for _, past, ahead in steps])
-        ours.append(holds(payoffs, scored))
-        naive.append(holds(payoffs, by_row))
-    assert least(replications) <= np.mean(ours) <= 0.975
+    y = rng.normal(size=(replications, n))
+    payoffs = np.hstack(
+        [np.sign(y[:, past].sum(axis=1, keepdims=True)) * y[:, ahead] for _, past, ahead in steps]
+    )
+    assert least(replications) <= share_covering_zero(payoffs, scored) <= 0.975
     if repeats > 1:
-        assert np.mean(naive) < 0.85
+        assert share_covering_zero(payoffs, by_row) < 0.85
 
 
 def test_two_way_clusters_cover_where_one_way_does_not():
@@ -70,8 +69,8 @@ def test_two_way_clusters_cover_where_one_way_does_not():
         rng.normal(size=40)[person] + rng.normal(size=15)[wave] + rng.normal(size=600)
         for _ in range(replications)
     ]
-    assert least(replications) <= np.mean([holds(values, two_way) for values in draws]) <= 0.985
-    assert np.mean([holds(values, one_way) for values in draws]) < 0.8
+    assert least(replications) <= share_covering_zero(draws, two_way) <= 0.985
+    assert share_covering_zero(draws, one_way) < 0.8
 
 
 @pytest.mark.parametrize("name", ["no signal", "panel, three waves"])

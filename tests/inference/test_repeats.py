@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ def plain(n):
     return Sample(np.empty((n, 0)), np.ones(n), np.ones(n))
 
 
+@cache
 def listed(n, seed, repeats):
     plans = repeated(schedule(plain(n), seed, 1), seed, repeats)
     orderings, cases = np.nonzero([plan.scored for plan in plans])
