@@ -78,6 +78,11 @@ class Expression:
         return tuple(name for name in self.reads if name in needed)
 
     @cached_property
+    def branch_needs(self) -> frozenset[str]:
+        """Those of `needs` that only a branch of a choice reads: z in `ifelse(x > 0, z, 0)`."""
+        return frozenset(self.needs) - columns_needed(self.tree, by_branch=True)
+
+    @cached_property
     def is_lenient(self) -> bool:
         """Whether only evaluating it tells which rows have a value."""
         return self.needs != self.reads or has_missing_constant(self.tree)

@@ -57,7 +57,7 @@ def date_part(x: pd.Series, name: str) -> pd.Series:
         x = pd.Series(starts)
     if x.dtype.kind not in "mM":
         raise InputError(f"it needs dates, but has {listing(x.unique(), 3)}. Use as.Date() first.")
-    return getattr(x.dt, name).astype(float)
+    return getattr(x.dt, name.replace("dayof", "day_of_")).astype(float)
 
 
 def comparable(left: Any, right: Any) -> tuple[Any, Any]:

@@ -22,10 +22,11 @@ def columns_read(tree: Node) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for names in map(columns_read, tree.args) for name in names))
 
 
-def columns_needed(tree: Node, is_fill: bool = False) -> frozenset[str]:
+def columns_needed(tree: Node, by_branch: bool = False, is_fill: bool = False) -> frozenset[str]:
     """The columns of a prepared frame without which a row has no value.
 
-    A statistic needs its columns, unless it stands in for a missing value (`is_fill`).
+    A choice needs the columns of all its branches, unless it tests for missing values or
+    `by_branch` is true. A statistic needs its columns, unless it is a fill (`is_fill`).
     """
     if tree.kind in ("column", "shift"):
         return frozenset([tree.value])
@@ -34,11 +35,12 @@ def columns_needed(tree: Node, is_fill: bool = False) -> frozenset[str]:
         return frozenset()
     if is_fill and isinstance(FUNCTIONS.get(name or ""), Statistic):
         return frozenset()
-    is_fill |= name in FILLS or (name in CHOICES and any(map(tests_missing, tree.args[0].walk())))
-    needs = [columns_needed(arg, is_fill) for arg in tree.args]
+    is_guarded = name in CHOICES and any(map(tests_missing, tree.args[0].walk()))
+    is_fill |= name in FILLS or is_guarded
+    needs = [columns_needed(arg, by_branch, is_fill) for arg in tree.args]
     if name in FILLS or is_lenient_logic(tree):
         return frozenset.intersection(*needs)
-    if name in CHOICES and _chooses_alike_in_every_fold(tree.args[0]):
+    if is_guarded or (by_branch and name in CHOICES and not _has_statistic(tree.args[0])):
         if name == "np.select":
             return columns_needed(tree.args[0].args[0]) if tree.args[0].args else frozenset()
         return needs[0] | frozenset.intersection(*needs[1:] or needs)
@@ -109,11 +111,9 @@ def _names_in_code(code: CodeType) -> Iterator[str]:
             yield from _names_in_code(constant)
 
 
-def _chooses_alike_in_every_fold(test: Node) -> bool:
+def _has_statistic(test: Node) -> bool:
     """A test against a statistic would need other columns in each fold."""
-    nodes = list(test.walk())
-    learns = any(isinstance(FUNCTIONS.get(function_name(node) or ""), Learnt) for node in nodes)
-    return not learns or any(map(tests_missing, nodes))
+    return any(isinstance(FUNCTIONS.get(function_name(node) or ""), Learnt) for node in test.walk())
 
 
 def _is_nan(value: Any) -> bool:

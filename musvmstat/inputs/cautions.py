@@ -43,12 +43,15 @@ def warn_of_spellings(frame: pd.DataFrame, names: Iterable[str]) -> None:
             )
 
 
-def warn_of_lost_rows(expressions: Iterable[Expression], table: Table, complete: Array) -> None:
+def warn_of_lost_rows(
+    expressions: Iterable[Expression], required: Iterable[str], table: Table, complete: Array
+) -> None:
     """Rows that are left out, although an expression seems written to keep them."""
     if complete.all():
         return
     expressions = list(expressions)
-    needed = {name: e for e in expressions for name in e.needs if table.missing[name].any()}
+    lost_for = {name for name in required if table.missing[name].any()}
+    needed = {name: e for e in expressions for name in e.needs if name in lost_for}
     messages = {}
     for node in (node for expression in expressions for node in _unshifted(expression.tree)):
         lacking = [name for name in columns_read(node) if name in needed]

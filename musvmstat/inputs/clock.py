@@ -19,6 +19,7 @@ _TOLERANCE = 0.05  # of a step: 2001.083 is February
 _PHASES = 1_000
 _LONG_WEEKEND = 5.0  # days
 _LONGEST_HOLIDAY = 14.0
+_MONTH = 365.25 / 12
 
 
 @record("encoder.clock", "scale", "step", "origin", "longest", "periods", "spelling", "per_year")
@@ -177,7 +178,10 @@ def _even_step(points: Array, units: Array) -> float:
 def _are_months(days: Array, units: Array) -> bool:
     """Month ends and last business days are a month apart, though not a fixed number of days."""
     steps = _steps(days, units)
-    return len(steps) > 0 and steps.min() > 24 and not (len(steps) > 1 and (steps % 28 == 0).all())
+    if not len(steps) or steps.min() <= 24 or (len(steps) > 1 and (steps % 28 == 0).all()):
+        return False
+    # Meetings six weeks apart fall in different months too, but are no monthly series.
+    return bool(np.mean(np.abs(steps - _MONTH * (steps / _MONTH).round()) < 7) >= 0.9)
 
 
 def _never_rests(days: Array, step: float) -> bool:

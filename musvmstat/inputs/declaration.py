@@ -76,11 +76,19 @@ def declare(
             schema = replace(schema, is_panel=True)
         schema = replace(schema, clock=learn_clock(data, time, schema.lag_unit))
     table = Table(data)
-    request = schema.request(weights, outcome=True)
-    request = replace(request, cluster=cluster, second_cluster=second, training=True)
-    selection = select(table, request)
+
+    def requested(spared: set[str]) -> Request:
+        request = replace(schema, incomplete=tuple(spared)).request(weights, outcome=True)
+        return replace(request, cluster=cluster, second_cluster=second, training=True)
+
+    # ifelse(has_z, z, 0) keeps the rows that lack z, provided that none of them takes z's branch.
+    spared = {name for part in schema.inputs for name in part.branch_needs}
+    selection = select(table, request := requested(spared))
+    unmet = [part for part in schema.inputs if part.label in selection.missing]
+    if lacking := {name for part in unmet for name in part.branch_needs}:
+        selection = select(table, request := replace(requested(spared - lacking), shifts=()))
     if schema.missing == "drop":
-        cautions.warn_of_lost_rows(schema.inputs, table, selection.complete)
+        cautions.warn_of_lost_rows(schema.inputs, request.needed, table, selection.complete)
     schema = replace(schema, lenient_state=request.state or None)
     schema, rows = _learn(schema, table, selection, positive)
     _audit(schema, rows)

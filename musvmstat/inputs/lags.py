@@ -19,7 +19,7 @@ from musvmstat.expressions.needs import columns_needed, columns_read
 from musvmstat.expressions.syntax import Node
 from musvmstat.expressions.table import Table
 from musvmstat.inputs.clock import Clock
-from musvmstat.inputs.times import period_ranks
+from musvmstat.inputs.times import period_ranks, read_times
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
 _COMBINE = {"rollmean": np.add, "rollsum": np.add, "rollmin": np.minimum, "rollmax": np.maximum}
@@ -61,6 +61,11 @@ def warn_of_gaps(column: pd.Series, clock: Clock, timeline: Timeline, training: 
                 "the fit's rows did, so its lags are missing. Is it of another frequency?"
             )
         return
+    if not clock.step and _skips_periods(column):
+        warn(
+            f"The periods of '{column.name}' are unevenly spaced, so a lag takes the previous "
+            "period that the data has. Add a row of missing values for any period left out."
+        )
     # Staggered units start in different periods, and those are no gaps.
     is_late = timeline.placed & (ranks > 0)
     if clock.step:
@@ -73,6 +78,20 @@ def warn_of_gaps(column: pd.Series, clock: Clock, timeline: Timeline, training: 
             f"'{column.name}' jumps from {before} to {after}, so a lag that reaches into the gap "
             "is missing. If that is one period, number the periods 1, 2, ... and use that as time."
         )
+
+
+def _skips_periods(column: pd.Series) -> bool:
+    """Whether the times are some of the whole numbers, or some of the months."""
+    times = pd.Series(read_times(column)).dropna().drop_duplicates()
+    if times.dtype.kind == "M":
+        is_counted = times.dt.is_month_start.all() or times.dt.is_month_end.all()
+    else:
+        is_counted = (
+            times.dtype.kind == "f"
+            and (times % 1 == 0).all()
+            and (times.sort_values().diff() <= 12).any()
+        )
+    return bool(is_counted)
 
 
 def add_shifts(table: Table, shifts: Iterable[Node], timeline: Timeline, audit: bool) -> None:

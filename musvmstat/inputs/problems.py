@@ -77,7 +77,7 @@ def _in_expressions(encoder: Encoder, frame: pd.DataFrame, unreadable: list[Faul
         trials.append((partial(_try_payoffs, schema), schema.payoffs.reads, ()))
     if schema.by is not None:
         trials.append((partial(_try_region, schema.by), (schema.by,), expected))
-    faults = []
+    faults, required = [], set(schema.request(None, outcome=False).needed)
     for trial, reads, excused in trials:
         sieve = Sieve(trial, FUNCTION_FAILED, reads)
         lacking = np.zeros(len(frame), bool)
@@ -85,6 +85,8 @@ def _in_expressions(encoder: Encoder, frame: pd.DataFrame, unreadable: list[Faul
             lacking[positions] = True
         faults += sieve.faults
         absent = {name: frame[name].isna().to_numpy() for name in reads}
+        for name in required.intersection(reads).difference(excused):
+            lacking |= absent[name]
         for name in reads:
             is_blanked = at_fault([f for f in unreadable if name in f.columns], len(frame))
             if name not in excused:

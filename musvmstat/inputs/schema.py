@@ -231,10 +231,17 @@ class Schema:
         if self.missing == "drop":
             strict += [variable.expression for variable in self.variables]
             needed += filter(None, [self.by])
+        lenient = []
+        for expression in strict:
+            # Training has shown that these are missing by design, where their branch is not taken.
+            spared = expression.branch_needs.intersection(self.incomplete)
+            needed += [name for name in expression.needs if name not in spared]
+            if expression.is_lenient or spared:
+                lenient.append(expression)
         return Request(
             unique_names([*(self.response.reads if outcome else ()), *self.predictors]),
-            unique_names([*(name for expression in strict for name in expression.needs), *needed]),
-            tuple(expression for expression in strict if expression.is_lenient),
+            unique_names(needed),
+            tuple(lenient),
             dict(self.lenient_state or {}),
             tuple(shift for expression in self.inputs + outcomes for shift in expression.shifts),
             weights,

@@ -117,13 +117,13 @@ def _learn_poly(x: Any, degree: Any = 1, raw: bool = False) -> tuple[Any, ...]:
 def _poly(state: tuple[Any, ...], x: Any, *args: Any, **options: Any) -> pd.DataFrame:
     x, degrees = _column(x), range(1, _whole(state[0], "degree", 1, MAX_BASIS_DEGREE) + 1)
     if len(state) == 1:
-        return pd.DataFrame({k: x**k for k in degrees})
+        return pd.DataFrame(np.column_stack([x**k for k in degrees]), columns=degrees)
     _, centre, alpha, norm = state
     columns = [np.zeros(len(x)), np.full(len(x), 1 / norm[0])]
     for k in degrees:
         back = norm[k - 1] * columns[-2] if np.isfinite(norm[k]) else 0
         columns.append(((x - centre - alpha[k - 1]) * columns[-1] - back) / norm[k])
-    return pd.DataFrame(dict(zip(degrees, columns[2:], strict=True)))
+    return pd.DataFrame(np.column_stack(columns[2:]), columns=degrees)
 
 
 def _knots(x: Array, count: int, given: Any, lower: Any, upper: Any) -> Array:
@@ -145,7 +145,7 @@ def _splines(knots: Array, degree: int) -> Any:
     from scipy.interpolate import BSpline
 
     padded = np.pad(knots, _whole(degree, "degree", 0, MAX_BASIS_DEGREE), mode="edge")
-    return BSpline(padded, np.eye(len(knots) + degree - 1), degree)
+    return BSpline.construct_fast(padded, np.eye(len(knots) + degree - 1), degree)
 
 
 def _learn_bs(

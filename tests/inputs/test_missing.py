@@ -62,6 +62,23 @@ def test_rows_that_are_lost_all_the_same_get_a_warning(terms, message):
         assert len(design(f"y ~ {terms}", DATA, variables={"high": lambda z: z > 3})) == 72
 
 
+def test_a_column_that_is_missing_only_where_its_branch_is_not_taken_drops_no_row():
+    data = DATA.assign(has=~ABSENT)
+    fitted = fit("y ~ has + np.where(has, z, 0)", data)
+    assert_same_rule(fitted, fit("y ~ has + z", data.assign(z=FILLED)))
+    assert fitted.predict({"has": [False, True], "z": [None, None]}).isna().tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_a_column_that_is_missing_in_either_branch_drops_its_rows():
+    fitted = fit("y ~ ifelse(x > 0, z, 0)", DATA)
+    assert fitted.nobs == 72
+    assert np.isnan(fitted.predict(row := {"x": -1, "z": None}).item())
+    assert fitted.check(row)["column"].tolist() == ["z"]
+
+
 def test_a_number_gets_a_fill_and_an_indicator_and_a_factor_a_level():
     by_hand = DATA.assign(
         logz=np.log(DATA.z).fillna(np.log(DATA.z).mean()), g=DATA.g.fillna("zz"), na=1.0 * ABSENT

@@ -79,8 +79,14 @@ def test_a_units_lag_does_not_depend_on_who_else_is_in_the_batch(rows):
 
 def test_uneven_waves_are_consecutive_periods():
     panel = PANEL.assign(t=np.tile([1990, 1991, 1994, 1996, 2001, 2003], 10))
-    assert len(lags(panel, unit="firm")) == 50
-    assert lags(panel, panel.loc[[0, 2, 3]], unit="firm") == {3: 2}
+    with pytest.warns(MusvmWarning, match="unevenly spaced"):
+        assert len(lags(panel, unit="firm")) == 50
+        assert lags(panel, panel.loc[[0, 2, 3]], unit="firm") == {3: 2}
+
+
+def test_meetings_some_weeks_apart_are_consecutive_periods():
+    days = pd.to_timedelta(np.cumsum(np.resize([35, 42, 49, 42, 56], 30)), "D")
+    assert len(lags(series(pd.Timestamp("2000-01-04") + days))) == 29
 
 
 def test_lags_follow_the_unit_and_not_the_clusters():
