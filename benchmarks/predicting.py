@@ -52,6 +52,33 @@ def many_rows(what, fit, frame, errors="raise"):
     show_ratio(f"peak memory, {len(frame):,} rows, {what}", peak_bytes(work) / size, "< 2", detail)
 
 
+def missing_values(loans, profit, splits):
+    """Blank `age` in 9% of the rows, at random or thrice as often for defaults."""
+    print("\nblanked          missing   rows decided   profit an applicant (standard error)")
+    for how, odds in (("at random", 1), ("more in defaults", 3)):
+        results = {"drop": [], "model": []}
+        for seed in range(splits):
+            rng = np.random.default_rng(seed)
+            chance = np.where(loans["repaid"] == 1, 1, odds)
+            data = loans.assign(
+                age=loans["age"].mask(rng.random(1000) < 0.09 * chance / chance.mean())
+            )
+            data = data.sample(frac=1, random_state=seed)
+            training, holdout = data[:700], data[700:]
+            table = profit.table(holdout)
+            paid = table["true_positive"].where(holdout["repaid"] == 1, table["false_positive"])
+            for missing, found in results.items():
+                fit = musvmstat.musvm(
+                    f"repaid ~ {TERMS}", training, profit, missing=missing, n_jobs=1
+                )
+                actions = fit.predict(holdout, errors="missing")
+                found.append((actions.notna().mean(), (paid * (actions == 1)).mean()))
+        for missing, found in results.items():
+            decided, earned = np.array(found).T
+            se = earned.std(ddof=1) / np.sqrt(splits)
+            print(f"{how:<17}{missing:<10}{decided.mean():>12.1%}   {earned.mean():.1f} ({se:.1f})")
+
+
 def main(quick):
     warnings.simplefilter("ignore", musvmstat.MusvmWarning)
     n, rng = 20_000 if quick else 1_000_000, np.random.default_rng(0)
@@ -72,3 +99,4 @@ def main(quick):
     training = series[:1000].assign(y=lambda d: d["x"] + rng.normal(size=1000) > 0)
     many_rows("two numbers", loaded("y ~ x + z", training), series[["x", "z"]])
     many_rows("with a lag", loaded("y ~ lag(x) + z", training, time="t"), series)
+    missing_values(loans, profit, splits=2 if quick else 20)

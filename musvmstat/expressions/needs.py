@@ -1,5 +1,6 @@
 """Which columns an expression cannot do without, read from its tree."""
 
+import dis
 import inspect
 import re
 from collections.abc import Callable, Iterator
@@ -80,7 +81,8 @@ def handles_missing(function: Callable[..., Any]) -> bool:
 
     Its results cannot tell: `z > 0` also gives an answer for NaN, and that answer is false.
     """
-    return any(map(_ABOUT_MISSING.fullmatch, _names_in(function, depth=3)))
+    names = set(_names_in(function, depth=3))
+    return any(map(_ABOUT_MISSING.fullmatch, names)) or {"replace", "nan"} <= names
 
 
 def _names_in(function: Any, depth: int) -> Iterator[str]:
@@ -106,9 +108,25 @@ def _is_library(function: Any) -> bool:
 
 def _names_in_code(code: CodeType) -> Iterator[str]:
     yield from (*code.co_names, *code.co_freevars)
+    if _compares_with_itself(code):
+        yield "isnan"
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _names_in_code(constant)
+
+
+def _compares_with_itself(code: CodeType) -> bool:
+    """Whether the code has `v != v`, or the like."""
+    loaded: list[str] = []
+    for step in dis.get_instructions(code):
+        if step.opname == "COMPARE_OP" and len(loaded) > 1 and loaded[-1] == loaded[-2]:
+            return True
+        if "LOAD_FAST" in step.opname:  # from Python 3.13 one step may load two variables
+            names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            loaded += names[1:] if step.opname.startswith("STORE") else names
+        else:
+            loaded = []
+    return False
 
 
 def _has_statistic(test: Node) -> bool:

@@ -85,6 +85,8 @@ def _guessed_from(node: Node, table: Table, complete: Array) -> tuple[str, ...]:
     """The columns for whose missing values Python would make up an answer here."""
     if function_name(node) in ("np.where", "np.select"):
         return columns_read(node.args[0])
+    if function_name(node) in ("np.fmax", "np.fmin"):
+        return columns_read(node)
     if node.kind != "user":
         return ()
     reads = columns_read(node)

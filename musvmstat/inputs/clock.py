@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from musvmstat.core.arrays import Array
+from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.records import record
 from musvmstat.expressions.dates import are_years, decimal_years, year_starts
 from musvmstat.expressions.faults import WRONG_TYPE, RowsError, first_rows, listing, plain_level
@@ -65,9 +65,11 @@ class Clock:
             points = self._points(column, read_times(column))
         placed = np.isfinite(points) & (units >= 0)
         series, ticks = np.full(len(units), -1), np.zeros(len(units), np.int64)
-        if placed.any():
-            place = self._place_evenly if self.step else self._place_unevenly
-            series[placed], ticks[placed] = place(points[placed], units[placed])
+        place = self._place_evenly if self.step else self._place_unevenly
+        for rows in row_blocks(len(units), 100) if self.step else [slice(None)]:
+            if (chosen := placed[rows]).any():
+                found = place(points[rows][chosen], units[rows][chosen])
+                series[rows][chosen], ticks[rows][chosen] = found
         return series, ticks
 
     def _place_evenly(self, points: Array, units: Array) -> tuple[Array, Array]:
@@ -75,7 +77,7 @@ class Clock:
         steps = np.clip((points - self.origin) / self.step, -1e15, 1e15)
         steps = np.where(np.abs(steps - steps.round()) < 2 * _TOLERANCE, steps.round(), steps)
         ticks, phases = np.divmod((steps * _PHASES).round().astype(np.int64), _PHASES)
-        return pd.factorize(units.astype(np.int64) * _PHASES + phases)[0], ticks
+        return units.astype(np.int64) * _PHASES + phases, ticks
 
     def _place_unevenly(self, points: Array, units: Array) -> tuple[Array, Array]:
         """A unit's series breaks at a long step, and where it skips a period of the panel."""
@@ -115,7 +117,7 @@ class Clock:
             return times / np.timedelta64(1, "D")
         if self.scale == "number":
             if times.dtype.kind != "M":
-                return times.astype(float)
+                return times.astype(float, copy=False)
             if not are_years(self.origin):
                 raise _unlike_training(column, ~np.isnat(times))
             return np.where(np.isnat(times), np.nan, decimal_years(times))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from musvmstat.core.arrays import Array
+from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.errors import InputError, warn
 from musvmstat.expressions.binding import WINDOWS
 from musvmstat.expressions.evaluate import Evaluator
@@ -22,6 +22,7 @@ from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.times import period_ranks, read_times
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
+_TEMPORARIES = 100  # as a width for row_blocks: 40,000 rows at a time
 _COMBINE = {"rollmean": np.add, "rollsum": np.add, "rollmin": np.minimum, "rollmax": np.maximum}
 
 
@@ -30,37 +31,59 @@ class Timeline:
 
     def __init__(self, series: Array, ticks: Array) -> None:
         self.series, self.ticks, self.placed = series, ticks, series >= 0
-        self._ticks = pd.Index(np.unique(ticks))
+        ordered = np.sort(ticks)
+        self._ticks = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ticks)]]
 
     @cached_property
     def is_shared(self) -> bool:
-        return not pd.Index(self._keys(0)[self.placed]).is_unique
+        keys = self._keys_of(self.placed)
+        keys.sort()
+        return bool((keys[1:] == keys[:-1]).any())
 
     def find(self, steps: int, among: Array) -> Array:
         """For each row, the position in `among` of its series' row `steps` earlier, or -1."""
-        keys, first = np.unique(self._keys(0)[among], return_index=True)
-        return np.append(first, -1)[pd.Index(keys).get_indexer(self._keys(steps))]
+        found = np.full(len(among), -1, np.int32)
+        keys = self._keys_of(among)
+        order = np.argsort(keys, kind="stable").astype(np.int32)
+        keys.sort()
+        for rows in row_blocks(len(among), _TEMPORARIES) if len(keys) else ():
+            wanted = self._keys(steps, rows)
+            at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            found[rows] = np.where((keys[at] == wanted) & (wanted >= 0), order[at], -1)
+        return found
 
-    def _keys(self, steps: int) -> Array:
-        ranks = self._ticks.get_indexer(self.ticks - steps)
-        keys = self.series.astype(np.int64) * len(self._ticks) + ranks
-        return np.where(self.placed & (ranks >= 0), keys, -1)
+    def _keys_of(self, among: Array) -> Array:
+        keys, start = np.empty(np.count_nonzero(among), np.int64), 0
+        for rows in row_blocks(len(among), _TEMPORARIES):
+            part = self._keys(0, rows)[among[rows]]
+            keys[start : start + len(part)] = part
+            start += len(part)
+        return keys
+
+    def _keys(self, steps: int, rows: slice) -> Array:
+        ticks = self.ticks[rows] - steps
+        ranks = np.searchsorted(self._ticks, ticks).clip(max=len(self._ticks) - 1)
+        keys = self.series[rows].astype(np.int64) * len(self._ticks) + ranks
+        return np.where(self.placed[rows] & (self._ticks[ranks] == ticks), keys, -1)
 
 
-def warn_of_gaps(column: pd.Series, clock: Clock, timeline: Timeline, training: bool) -> None:
-    """Say so if training has periods with no row, or if no new row follows another."""
+def warn_of_frequency(column: pd.Series, timeline: Timeline) -> None:
+    """Say so if new rows hold histories, but none of them follows another."""
+    if len(column) < 3 or (timeline.find(1, timeline.placed) >= 0).any():
+        return
+    if column.nunique() > 2 and np.unique(timeline.series).size < len(column) - 1:
+        warn(
+            f"No row of the new data comes one period after another in '{column.name}', as "
+            "the fit's rows did, so its lags are missing. Is it of another frequency?"
+        )
+
+
+def warn_of_gaps(column: pd.Series, clock: Clock, timeline: Timeline) -> None:
+    """Say so if the training data has periods with no row."""
     ranks = period_ranks(column)
     if ranks.max(initial=0) < 2:
         return
     follows = timeline.find(1, timeline.placed) >= 0
-    if not training:
-        has_history = np.unique(timeline.series).size < len(ranks) - 1
-        if has_history and not follows.any():
-            warn(
-                f"No row of the new data comes one period after another in '{column.name}', as "
-                "the fit's rows did, so its lags are missing. Is it of another frequency?"
-            )
-        return
     if not clock.step and _skips_periods(column):
         warn(
             f"The periods of '{column.name}' are unevenly spaced, so a lag takes the previous "
@@ -107,18 +130,22 @@ def _shifted(table: Table, shift: Node, timeline: Timeline, audit: bool) -> pd.S
     values, known = _series(table, shift, timeline, audit)
     if not known.any():
         return pd.Series(np.full(len(known), np.nan))
-    own = timeline.find(0, known)
-    if timeline.is_shared and (differs := values.array != values.array[own[known]]).any():
-        raise InputError(
-            f"{shift.text} is ambiguous: rows share a period but differ in {shift.args[0].label}, "
-            f"as in {first_rows(table.data.index[known], np.asarray(differs))}. For a panel, name "
-            "the unit's column in unit=, and keep one row for each unit and period."
-        )
+    if timeline.is_shared:
+        differs = np.asarray(values.array != values.array[timeline.find(0, known)[known]])
+        if differs.any():
+            raise InputError(
+                f"{shift.text} is ambiguous: rows share a period but differ in "
+                f"{shift.args[0].label}, as in {first_rows(table.data.index[known], differs)}. For "
+                "a panel, name the unit's column in unit=, and keep one row for each unit and "
+                "period."
+            )
     array = values.astype("boolean").array if values.dtype.kind == "b" else values.array
 
     def earlier(steps: int) -> pd.Series:
-        source = timeline.find(steps, known) if steps else np.where(known, own, -1)
-        return pd.Series(array.take(source, allow_fill=True))
+        source = timeline.find(steps, known)
+        if not steps:
+            source[~known] = -1
+        return pd.Series(array.take(source, allow_fill=True), copy=False)
 
     if function in WINDOWS:
         total = earlier(0)

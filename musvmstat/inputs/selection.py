@@ -17,7 +17,7 @@ from musvmstat.expressions.syntax import Node
 from musvmstat.expressions.table import Table
 from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.frames import per_row
-from musvmstat.inputs.lags import Timeline, add_shifts, warn_of_gaps
+from musvmstat.inputs.lags import Timeline, add_shifts, warn_of_frequency, warn_of_gaps
 from musvmstat.inputs.times import period_ranks
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
@@ -176,12 +176,15 @@ def _timeline(data: pd.DataFrame, request: Request, first: Node) -> Timeline:
     time = raw_column(data, request.order)
     clock = request.clock or learn_clock(data, request.order, request.unit)
     timeline = Timeline(*clock.place(time, _units(data, request.unit)))
-    warn_of_gaps(time, clock, timeline, request.training)
+    if request.training:
+        warn_of_gaps(time, clock, timeline)
+    else:
+        warn_of_frequency(time, timeline)
     return timeline
 
 
 def _units(data: pd.DataFrame, unit: str | None) -> Array:
-    return np.zeros(len(data), int) if unit is None else _codes(raw_column(data, unit))
+    return np.zeros(len(data), np.int8) if unit is None else _codes(raw_column(data, unit))
 
 
 def _codes(labels: Any) -> Array:

@@ -29,10 +29,12 @@ def or_zero(z):
         "pd.isna(z) + np.where(np.isnan(z), 0, z)",
         "I(z != z) + coalesce(z, 0)",
         "I(1 - z.notna()) + or_zero(z)",
+        "own(z) + swap(z)",
     ],
 )
 def test_a_formula_that_handles_missing_values_keeps_their_rows(terms):
-    X = design(f"y ~ {terms}", DATA, variables={"or_zero": or_zero})
+    own = {"or_zero": or_zero, "own": lambda z: z != z, "swap": lambda z: z.replace(np.nan, 0)}
+    X = design(f"y ~ {terms}", DATA, variables=own)
     np.testing.assert_array_equal(X, np.column_stack([ABSENT, FILLED]))
 
 
