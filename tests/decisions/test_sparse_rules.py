@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from musvmstat import MusvmError, Regions, Utility, musvm
+from musvmstat import MusvmError, Regions, Utility, load_fit, musvm
 from musvmstat.solvers.l1 import solve_l1
 from tests.oracles import hinge_problem, lp_rule, objective
 from tests.solvers.checks import optimum, rule
@@ -82,12 +82,13 @@ def test_the_default_path_runs_from_no_term_to_all():
     assert fit.plot("path").axes[0].get_ylabel().startswith("Coefficient")
 
 
-def test_a_summary_lists_all_of_a_factors_columns_or_none():
+def test_a_summary_lists_all_of_a_factors_columns_or_none(tmp_path):
     fit = tuned().update(mu=0.2)
     assert fit.params["area[T.c]"] != 0 and fit.params["area[T.b]"] == 0
-    text = " ".join(fit.summary().as_text().split())
-    assert "Kept: 3 of 14 terms: x1, x2, area Dropped: 11 of 14 terms: x3," in text
-    assert all(f"area[T.{level}]" in text for level in "bcd") and "noise[" not in text
+    for each in (fit, load_fit(fit.save(tmp_path / "rule.musvm", data=False))):
+        text = " ".join(each.summary().as_text().split())
+        assert "Kept: 3 of 14 terms: x1, x2, area Dropped: 11 of 14 terms: x3," in text
+        assert all(f"area[T.{level}]" in text for level in "bcd") and "noise[" not in text
 
 
 def test_the_products_of_a_factor_are_one_term_of_a_polynomial():

@@ -34,8 +34,7 @@ def about_fit(names: Names) -> Iterator[Fact]:
         yield label, names.say(words)
     if chosen := tuning(study):
         yield "Tuning", chosen
-    if sparsity.is_sparse(study):
-        yield from _terms(names)
+    yield from terms(names)
     yield "Rule", _behaviour(names)
     if study.description.anchor:
         yield "Anchor", _anchor(study)
@@ -125,13 +124,16 @@ def tuning(study: Study) -> Text:
     return joined(", ", [values, how])
 
 
-def _terms(names: Names) -> Iterator[Fact]:
+def terms(names: Names) -> Iterator[Fact]:
+    """Which terms a sparse rule keeps, and which it drops."""
+    if not sparsity.is_sparse(names.study):
+        return
     kept = sparsity.kept_terms(names.study, parametric_part(names.study))
-    for label, terms in (("Kept", kept.index[kept]), ("Dropped", kept.index[~kept])):
-        listed = [names.term(term) for term in terms[:_TERMS_NAMED]]
-        if len(terms) > _TERMS_NAMED:
-            listed.append(f"and {len(terms) - _TERMS_NAMED:,} more")
-        count = f"{len(terms):,} of {counted(len(kept), 'term')}"
+    for label, some in (("Kept", kept.index[kept]), ("Dropped", kept.index[~kept])):
+        listed = [names.term(term) for term in some[:_TERMS_NAMED]]
+        if len(some) > _TERMS_NAMED:
+            listed.append(f"and {len(some) - _TERMS_NAMED:,} more")
+        count = f"{len(some):,} of {counted(len(kept), 'term')}"
         yield label, f"{count}: {', '.join(listed)}" if listed else "no term"
 
 

@@ -6,14 +6,13 @@ from musvmstat.core import numerals
 from musvmstat.output.content import Block, Facts, Note, Text, Values, joined, markup
 from musvmstat.output.naming import Names
 from musvmstat.output.summary import facts, notes, tables
-from musvmstat.views.coefficients import parametric_part
 
 
 def blocks(names: Names) -> Iterator[Block]:
     study = names.study
     yield Facts([(label, text) for label, text in _facts(names) if text])
     # Without the rows' spreads, no term is known to matter more than another, so all are listed.
-    if len(values := parametric_part(study)):
+    if len(values := tables.reported(study)):
         pairs = list(zip(values.index, tables.coefficient_cells(values), strict=True))
         note = tables.coefficient_note(names, values, values)
         yield Values(pairs, tables.coefficient_caption(study), note)
@@ -38,6 +37,7 @@ def _facts(names: Names) -> Iterator[tuple[Text, Text]]:
     for label, answer in study.description.facts:
         yield label, names.say(answer)
     yield "Tuning", facts.tuning(study)
+    yield from facts.terms(names)
     if (search := study.tuning) is not None:
         figures = [words.sign * search.mean[search.chosen], search.se[search.chosen]]
         mean, se = numerals.column(figures)
