@@ -70,7 +70,7 @@ class Clock:
             if (chosen := placed[rows]).any():
                 found = place(points[rows][chosen], units[rows][chosen])
                 series[rows][chosen], ticks[rows][chosen] = found
-        return series, ticks
+        return _narrowed(series), _narrowed(ticks)
 
     def _place_evenly(self, points: Array, units: Array) -> tuple[Array, Array]:
         """Times between the training grid's, such as months for a quarterly fit, form series."""
@@ -152,6 +152,11 @@ class Clock:
             )
         place = {label: i for i, label in enumerate(order)}
         return np.array([*(place.get(label, np.nan) for label in labels), np.nan])[codes]
+
+
+def _narrowed(codes: Array) -> Array:
+    """In the smallest signed type that holds them: a long batch keeps several such arrays."""
+    return codes.astype(np.min_scalar_type(-1 - np.abs(codes).max(initial=0)))
 
 
 def _steps(points: Array, units: Array) -> Array:

@@ -32,7 +32,9 @@ class Timeline:
     def __init__(self, series: Array, ticks: Array) -> None:
         self.series, self.ticks, self.placed = series, ticks, series >= 0
         ordered = np.sort(ticks)
-        self._ticks = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ticks)]]
+        self._ticks = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ticks)]].astype(
+            np.int64
+        )
 
     @cached_property
     def is_shared(self) -> bool:
@@ -42,10 +44,10 @@ class Timeline:
 
     def find(self, steps: int, among: Array) -> Array:
         """For each row, the position in `among` of its series' row `steps` earlier, or -1."""
-        found = np.full(len(among), -1, np.int32)
         keys = self._keys_of(among)
         order = np.argsort(keys, kind="stable").astype(np.int32)
         keys.sort()
+        found = np.full(len(among), -1, np.int32)
         for rows in row_blocks(len(among), _TEMPORARIES) if len(keys) else ():
             wanted = self._keys(steps, rows)
             at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
@@ -61,7 +63,7 @@ class Timeline:
         return keys
 
     def _keys(self, steps: int, rows: slice) -> Array:
-        ticks = self.ticks[rows] - steps
+        ticks = self.ticks[rows].astype(np.int64) - steps
         ranks = np.searchsorted(self._ticks, ticks).clip(max=len(self._ticks) - 1)
         keys = self.series[rows].astype(np.int64) * len(self._ticks) + ranks
         return np.where(self.placed[rows] & (self._ticks[ranks] == ticks), keys, -1)
