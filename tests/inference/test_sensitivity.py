@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from musvmstat import Utility, logit, musvm
+from musvmstat.inference.evidence import Inquiry
 from musvmstat.output.renderers import latex, text
 from musvmstat.output.report import compose
 from tests.inference.firms import NEW, OLD, PROFIT
@@ -61,9 +62,7 @@ def test_the_plot_draws_the_table():
 
 
 def test_a_report_has_it_and_the_tests_with_enough_orderings():
-    report = compose(
-        FIT._study, compare={"cut": "w > 2"}, source=FIT._source, utilities={NAME: DEAR}
-    )
+    report = compose(FIT._study, None, Inquiry({"cut": "w > 2"}, {NAME: DEAR}, source=FIT._source))
     said = " ".join(text.render(report).split())
     assert f'Refitting earns more under "{NAME}"' in said and "Romano and Wolf" in said
     assert "one ordering" not in said and "More repeats" not in said
