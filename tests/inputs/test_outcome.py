@@ -25,7 +25,7 @@ def test_every_coding_gives_the_same_fit(coding):
     coded = fit("y ~ x", data.assign(y=code(data.y)))
     assert_same_rule(coded, fit("y ~ x", data))
     assert coded.params["x"] > 0
-    assert coded.predict({"x": [9.0]}, type="label").item() == positive
+    assert coded.predict({"x": [4.0]}, type="label").item() == positive
 
 
 @pytest.mark.parametrize("positive", [0, 0.0, False, "0"])

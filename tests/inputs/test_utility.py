@@ -110,7 +110,7 @@ def test_a_function_needs_only_the_columns_that_it_reads():
 
 def test_actions_name_the_predictions():
     fitted = fit("y ~ x", people(), Utility.from_cutoff(0.5, actions=("reject", "approve")))
-    assert fitted.predict({"x": [-9, 9]}, type="label").tolist() == ["reject", "approve"]
+    assert fitted.predict({"x": [-4, 4]}, type="label").tolist() == ["reject", "approve"]
 
 
 @pytest.mark.parametrize(
