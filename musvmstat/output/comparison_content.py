@@ -116,7 +116,10 @@ def _tests(compared: Compared, contest: Contest) -> Table:
 
 def _verdict(compared: Compared) -> Text:
     """It rests on the adjusted p-values, since a reader looks at all the rows."""
-    others = compared.table.drop(index=compared.baseline)
+    others, contest = compared.table.drop(index=compared.baseline), compared.contest
+    is_one_ordering = contest is not None and contest.is_shuffled and contest.repeats == 1
+    if is_one_ordering and others["p_value"].notna().any():
+        return "No verdict is drawn from one ordering of the rows."
     if "p_adjusted" in others:
         is_clear, is_tested = others["p_adjusted"] < 1 - compared.level, others["p_value"].notna()
     else:

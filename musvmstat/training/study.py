@@ -108,10 +108,6 @@ class Study:
         return Execution(self.call.arguments["n_jobs"], self.call.arguments["progress"])
 
     @property
-    def is_decision(self) -> bool:
-        return self.offers("actions")
-
-    @property
     def action_names(self) -> tuple[str, ...]:
         """What to call each of the target's actions."""
         utility = self.schema.utility
