@@ -1,5 +1,6 @@
 """The arrays that estimators see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -71,6 +72,8 @@ class Sample:
     # Only where forward validation scored rows under several orderings, and lists them for each:
     orderings: Array | None = None  # the number of the ordering
     cases: Array | None = None  # a code that the listings of one row share
+    # Where X holds fills for missing numbers: X again, with fills learnt from some rows alone.
+    refilled: Callable[[Array], Array] | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -79,10 +82,15 @@ class Sample:
         taken: dict[str, Any] = {
             field.name: column[rows]
             for field in fields(self)
-            if field.name not in ("groups", "has_units")
+            if field.name not in ("groups", "has_units", "refilled")
             and (column := getattr(self, field.name)) is not None
         }
-        return replace(self, **taken)
+        return replace(self, refilled=None, **taken)
+
+    def split(self, train: Array, test: Array) -> tuple["Sample", "Sample"]:
+        """The two sides of a fold, both with fills that are learnt from the first."""
+        whole = self if self.refilled is None else replace(self, X=self.refilled(train))
+        return whole.take(train), whole.take(test)
 
     @property
     def payoff_table(self) -> Array:

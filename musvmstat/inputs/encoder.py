@@ -164,6 +164,22 @@ class Encoder:
             has_units=self.schema.unit is not None,
         )
 
+    def has_filled(self, rows: Rows) -> bool:
+        """Whether a number of these rows may be a fill."""
+        filled = (v for v in self.variables if v.fill and not v.levels)
+        return any(rows.frame[name].hasnans for v in filled for name in v.expression.reads)
+
+    def refilled(self, rows: Rows, learn_from: Array) -> Array:
+        """The rows' design matrix, with the numbers' fills learnt from some of them alone."""
+        part, variables = rows.take(learn_from), []
+        evaluator = Evaluator(part.frame, self.state, learning=False, functions=FORMULA_FUNCTIONS)
+        for variable in self.variables:
+            if variable.fill and not variable.levels:
+                value, known = known_values(variable.expression, evaluator)
+                variable = with_fill(variable, value, known, part.weights, part.frame.index)
+            variables.append(variable)
+        return replace(self, variables=tuple(variables))._design(rows.frame)
+
     @cached_property
     def contrasts(self) -> dict[tuple[int, bool], Array]:
         parts = {part for block in self.blocks for part in block if self.variables[part[0]].levels}

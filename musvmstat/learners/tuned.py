@@ -112,7 +112,7 @@ def cross_validate(
     """
     results = parallel_map(
         partial(_score_fold, estimator, candidates, measures),
-        ((sample.take(train), sample.take(test)) for train, test in pairs(roles)),
+        (sample.split(train, test) for train, test in pairs(roles)),
         count=roles.shape[1],
         execution=execution,
         workers=estimator.workers(sample),

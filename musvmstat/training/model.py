@@ -1,6 +1,7 @@
 """The recipe for a fit, the model that it yields, and `train`, from one to the other."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from musvmstat.core.arrays import Array
@@ -34,7 +35,8 @@ class Spec:
         return self if self.folds is None else replace(self, folds=self.folds[positions])
 
     def sample(self, encoder: Encoder, rows: Rows) -> Sample:
-        return replace(encoder.encode(rows), folds=self.folds)
+        refilled = partial(encoder.refilled, rows) if encoder.has_filled(rows) else None
+        return replace(encoder.encode(rows), folds=self.folds, refilled=refilled)
 
 
 @dataclass(frozen=True, eq=False)

@@ -97,6 +97,16 @@ def test_each_split_learns_its_own_fill():
     np.testing.assert_allclose(X[ABSENT, 0], DATA.z[:30].mean())
 
 
+@pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
+def test_the_folds_that_tune_learn_their_own_fills():
+    data, folds = DATA.assign(z=DATA.z + DATA.index / 9), np.arange(90) // 30
+    tuned = fit("y ~ x * z", data, missing="model", kernel="poly", degree=2, mu=[1, 0.01], cv=folds)
+    for row in tuned.cv.table.itertuples():
+        refits = (tuned.update(data=data[folds != k], mu=row.mu, cv=3) for k in range(3))
+        held_out = [each.evaluate(data[folds == k]).iloc[0, 0] for k, each in enumerate(refits)]
+        assert row.mean_utility == pytest.approx(np.mean(held_out))
+
+
 def test_a_split_with_no_known_value_or_none_missing_still_runs():
     rare = DATA.assign(t=range(90), z=DATA.z.mask(DATA.index < 70), g=DATA.h.mask(DATA.index > 85))
     fitted = fit("y ~ x * z + g", rare, missing="model", time="t", mu=[0.1, 0.01], cv=3)
