@@ -36,6 +36,17 @@ def few_orderings(monkeypatch):
         monkeypatch.setattr(f"musvmstat.inference.{module}.MOST_REPEATS", 3)
 
 
+@pytest.fixture
+def few_clients(monkeypatch):
+    """Every ninth row of the bank's 45,211, so that the README's example is quick."""
+    load = musvmstat.datasets.load
+    monkeypatch.setattr(
+        musvmstat.datasets,
+        "load",
+        lambda name: load(name)[::9] if name == "bank_marketing" else load(name),
+    )
+
+
 @pytest.fixture(autouse=True)
 def docstring_setting(request):
     if isinstance(request.node, pytest.DoctestItem):

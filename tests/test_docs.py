@@ -30,12 +30,13 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
-@pytest.mark.usefixtures("few_orderings")
+@pytest.mark.usefixtures("few_clients")
 def test_the_examples_run_and_write_their_report(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     exec("\n".join(blocks), {})
-    assert "<h1" in (tmp_path / "credit.html").read_text("utf-8")
+    (report,) = tmp_path.glob("*.html")
+    assert "<h1" in report.read_text("utf-8")
 
 
 def test_the_worked_estimator_runs(capsys):

@@ -4,7 +4,8 @@
 # A lender does not need to know the probability that a loan is repaid. It needs to know whether
 # that probability is high enough, and "high enough" differs from loan to loan. This vignette
 # states such a problem, fits the maximum-utility support vector machine (MU-SVM) of Sun (2024),
-# and asks what the rule earns on loans that it has not seen.
+# and asks what the rule earns on loans that it has not seen. The sample is small, as many are,
+# so part of the lesson is how little it can settle.
 #
 # ## The decision
 #
@@ -52,10 +53,7 @@ smallest. A classifier that counts errors ignores both facts.
 train = loans.sample(frac=0.7, random_state=0)
 test = loans.drop(train.index)
 
-formula = (
-    "repaid ~ log(amount) + duration + checking + history + savings + purpose + age"
-    " + installment_rate"
-)
+formula = "repaid ~ log(amount) + duration + checking + history + savings + age"
 fit = musvm(formula, train, utility=profit)
 print(fit.summary())
 
@@ -66,6 +64,9 @@ print(fit.summary())
 
 # %% caption="Cross-validated profit a loan along the path of $\\mu$."
 fit.plot("cv")
+
+# %% caption="The coefficients along the same path."
+fit.plot("path")
 
 # %% tags=["prose"]
 print(f"""
@@ -94,34 +95,42 @@ earned = fit.evaluate(test)
 print(earned)
 
 # %% [markdown]
-# The natural rival is a logit whose fitted probability is cut at $c(x)$. A third rule lies between
-# the two: `anchor="logit"` shrinks the MU-SVM toward the logit's rule instead of toward a constant,
-# and keeps the logit unless cross-validation gives reason to leave it. `compare` pairs the rules
-# loan by loan.
+# The natural rival is a logit whose fitted probability is cut at $c(x)$. The third rule is the one
+# to try first on your own data: `kernel="auto"` learns from the sample which covariates matter,
+# which act through a curve, and which interact. `compare` pairs the rules loan by loan.
 
 # %%
 rules = {
     "logit": logit(formula, train, profit),
     "MU-SVM": fit,
-    "anchored": fit.update(anchor="logit"),
+    "auto": musvm(formula, train, profit, kernel="auto"),
 }
 result = compare(rules, newdata=test)
 print(result)
 
 # %% tags=["prose"]
-gain, lead = earned.loc["gain"], result.table.loc["MU-SVM"]
-clear = lead.lower > 0 or lead.upper < 0
+gain, table = earned.loc["gain"], result.table
+
+
+def against_logit(name):
+    row = table.loc[name]
+    return (
+        f"earns {abs(row.difference):.0f} DM a loan {'less' if row.difference < 0 else 'more'} than "
+        f"the logit (standard error {row.se:.0f}), which is "
+        f"{'more' if row.p_adjusted < 0.05 else 'no more'} than chance would explain"
+    )
+
+
 print(f"""
 The MU-SVM gains {gain.estimate:.0f} DM a loan over the better constant action, and the interval
-{"excludes" if gain.lower > 0 or gain.upper < 0 else "includes"} zero. On these loans
-**{"the logit" if lead.difference < 0 else "the MU-SVM"} earns more**, by {abs(lead.difference):.0f} DM
-a loan with a standard error of {lead.se:.0f}, which is {"more" if clear else "no more"} than chance
-would explain. The two rules differ on {lead.disagreements:.0f} of the {len(test)} loans, and only
-those loans carry information about the difference.
+{"excludes" if gain.lower > 0 or gain.upper < 0 else "includes"} zero. It {against_logit("MU-SVM")}.
+The learnt kernel {against_logit("auto")}. The MU-SVM and the logit differ on
+{table.disagreements["MU-SVM"]:.0f} of the {len(test)} loans, and only those loans carry information
+about the difference. Of the table's {len(table)} rules, {table.in_best_set.sum()} could be the best.
 
-The MU-SVM has the advantage when the logit is wrong where it matters, near the cutoff; the vignette
-on likelihood and decisions shows such cases. When the logit is about right it uses the data more
-efficiently. Since one seldom knows which holds, every summary shows the logit beside the fit.
+A flexible rule has the advantage when the logit is wrong near the cutoff, and there are enough rows
+to see it; the vignettes on likelihood and on marketing show such cases. When the logit is about
+right, it is hard to beat. Since one seldom knows which holds, every summary shows it beside the fit.
 """)
 
 # %% [markdown]

@@ -3,9 +3,10 @@
 #
 # A credit score ranks applicants by risk, but a lender's profit also depends on the size and the
 # term of each loan. In the style of Lieli and White, we value each loan of the German credit
-# data by its net present value (NPV), undo the oversampling of bad loans, and compare five ways of
-# learning whom to approve. The contract terms and the default rate are our own assumptions, so the
-# results illustrate the methods and are not comparable with theirs.
+# data by its net present value (NPV), undo the oversampling of bad loans, and compare six ways of
+# deciding whom to approve. We then ask whom the rule approves and how much its assumptions matter,
+# and hand it over to those who will run it. The contract terms and the default rate are our own
+# assumptions, so the results illustrate the methods and are not comparable with theirs.
 #
 # ## The value of a loan
 #
@@ -16,30 +17,40 @@
 # $$ U(1, 1, x) = A \left( \frac{v(d, m)}{v(r, m)} - 1 \right), \qquad
 # U(1, -1, x) = A \left( s \, \frac{v(d, m)}{v(r, m)} - 1 \right), $$
 #
-# and a rejection is worth zero. A payoff may use your own functions and constants.
+# and a rejection is worth zero. A payoff may call a function of your own, but we write these out as
+# expressions, so that they can be exported with the rule.
 
-# %% tags=["parameters"] small={"folds": 2, "start": 0.9, "step": 100}
+# %% tags=["parameters"] small={"folds": 2, "repeats": 1, "start": 0.8, "step": 200}
+import sqlite3
+from pathlib import Path
+
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 
-from musvmstat import Utility, compare, datasets, logit, max_utility, musvm
+from musvmstat import Utility, compare, datasets, load_fit, logit, max_utility, musvm
 
 interest, discount, recovery = 0.14, 0.06, 0.5  # two annual rates, and the share s
 default_rate = 0.10  # among applicants
-folds, start, step = 10, 0.3, 100  # of cross-validation and of forward validation
+folds = 5  # of cross-validation
+start, step, repeats = 0.3, 140, 10  # of forward validation
 
 
 # %%
-def annuity(annual_rate, months):
-    return (1 - (1 + annual_rate / 12) ** -months) / (annual_rate / 12)
+def annuity(rate):
+    return f"((1 - (1 + {rate} / 12)^-duration) / ({rate} / 12))"
 
 
-value = "annuity(discount, duration) / annuity(interest, duration)"
-npv = Utility(
-    true_positive=f"amount * ({value} - 1)",
-    false_positive=f"amount * (recovery * {value} - 1)",
-    actions=("reject", "approve"),
-)
+def npv_with(recovery):
+    value = f"{annuity(discount)} / {annuity(interest)}"
+    return Utility(
+        true_positive=f"amount * ({value} - 1)",
+        false_positive=f"amount * ({recovery} * {value} - 1)",
+        actions=("reject", "approve"),
+    )
+
+
+npv = npv_with(recovery)
 loans = datasets.load("german_credit")
 payoffs = npv.table(loans)
 
@@ -87,7 +98,17 @@ that estimates only a boundary cannot: the weights must enter the fit.
 """)
 
 # %% [markdown]
-# ## Five rules
+# ## What predicts repayment
+#
+# The effects of covariates are a logit's business. Its standard errors allow for the weights.
+
+# %% caption="Average marginal effects on the probability of repayment"
+shared = {"weights": "weight", "cv": folds}
+benchmark = logit(formula, loans, npv, **shared)
+print(benchmark.get_margeff())
+
+# %% [markdown]
+# ## Six rules
 #
 # - **Logit**: maximum likelihood, cut at $c(x)$. It is efficient if the model is right.
 # - **MU**: Elliott and Lieli's (2013) estimator, the linear rule with the highest NPV in the sample.
@@ -95,25 +116,30 @@ that estimates only a boundary cannot: the weights must enter the fit.
 # - **Penalized MU**: the same for a linear and a quadratic rule, between which Su's (2021) penalty
 #   for complexity chooses.
 # - **MU-SVM**: Sun's (2024) convex version of MU, with a ridge penalty.
-# - **Anchored**: an MU-SVM with a Gaussian kernel, shrunk toward the logit.
+# - **Auto**: a rule whose kernel is learnt, so that it can find curves and interactions.
+# - **Not overdrawn**: a rule of thumb, which approves whoever is not overdrawn.
 
 # %%
-shared = {"weights": "weight", "cv": folds}
-rules = {
-    "logit": logit(formula, loans, npv, **shared),
+fits = {
+    "logit": benchmark,
     "MU": max_utility(formula, loans, npv, **shared),
     "penalized MU": max_utility(formula, loans, npv, degree=[1, 2], **shared),
     "MU-SVM": fit,
-    "anchored": fit.update(kernel="rbf", anchor="logit"),
+    "auto": musvm(formula, loans, npv, kernel="auto", **shared),
 }
+rules = fits | {"not overdrawn": "overdrawn == 0"}
 
-# %% [markdown]
-# In the sample, MU is the best linear rule by construction. To see what the rules earn out of
-# sample we use forward validation: the loans are shuffled, and each block is decided by rules that were fitted
-# and tuned on the blocks before it. Its intervals cover more reliably than cross-validation's.
+# %% tags=["prose"]
+print(f"""
+In the sample, MU is the best linear rule by construction. To see what the rules earn out of
+sample we use forward validation: the loans are shuffled, and each block is decided by rules that were
+fitted and tuned on the blocks before it. With so few loans one shuffle would leave the verdict to the
+seed, so we average over {repeats}.
+""")
 
 # %%
-result = compare(rules, start=start, step=step)
+schedule = {"start": start, "step": step, "repeats": repeats}
+result = compare(rules, **schedule)
 print(result)
 
 # %% caption="NPV an applicant out of sample, less the logit's, with 95% intervals."
@@ -124,38 +150,190 @@ earned = pd.DataFrame(
     {
         "in sample": {
             name: (rule.augment()[".utility"] * loans["weight"]).mean()
-            for name, rule in rules.items()
+            for name, rule in fits.items()
         },
-        "out of sample": result.table["mean_utility"][list(rules)],
+        "out of sample": result.table["mean_utility"][list(fits)],
     }
 )
 earned["shortfall"] = earned["in sample"] - earned["out of sample"]
 print(earned)
 
-# %% tags=["prose"]
-table = result.table.loc[list(rules)]
-rivals, constant = table.drop("logit"), result.table["mean_utility"].drop(list(rules))
-best, overfit = table["mean_utility"].idxmax(), earned["shortfall"].idxmax()
-beaten = (rivals["difference"] < 0).sum()
-clear = rivals.index[(rivals["lower"] > 0) | (rivals["upper"] < 0)]
-print(f"""
-## What we learn
 
-The best rule in the sample is *{earned["in sample"].idxmax()}*, and the best out of sample is
+# %% tags=["prose"]
+def listed(names, otherwise):
+    return ", ".join(f"*{name}*" for name in names) or otherwise
+
+
+table = result.table
+rivals = table.loc[list(rules)].drop("logit")
+constant = table["mean_utility"].drop(list(rules))
+best, overfit = earned["out of sample"].idxmax(), earned["shortfall"].idxmax()
+beaten = (rivals["difference"] < 0).sum()
+print(f"""
+The best fit in the sample is *{earned["in sample"].idxmax()}*, and the best out of sample is
 *{best}*, with {table.mean_utility[best]:.1f} DM an applicant against {constant.max():.1f} for the
 policy "{constant.idxmax()}". The largest shortfall, {earned.shortfall[overfit]:.1f} DM, belongs to
-*{overfit}*. Shortfalls measure overfitting only roughly, since forward validation fits to fewer
-loans and scores only {result.nobs} of them. On all loans, Su's penalty chooses the
-{"linear rule, which is plain MU" if rules["penalized MU"].degree == 1 else "quadratic rule"}.
+*{overfit}*. Shortfalls measure overfitting only roughly, since forward validation fits to fewer loans.
 
-**The logit beats {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.** By the paired
-intervals, {" and ".join(clear) or "none of them"} can be told apart from it. The widest interval spans
-{(rivals.upper - rivals.lower).max():.0f} DM. Profit here turns on a few large bad loans, and the sample
-has only {bad.sum()} bad loans in all, so a ranking on these data deserves little trust.
+**The logit earns more than {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.**
+After Romano and Wolf's adjustment, the difference is significant at 5% for
+{listed(rivals.index[rivals.p_adjusted < 0.05], "none of them")}. The model confidence set keeps
+{table.in_best_set.sum()} of the {len(table)} rules, and excludes {listed(table.index[~table.in_best_set], "none")}.
+Profit here turns on a few large bad loans, and the sample has only {bad.sum()} bad loans in all, so a
+ranking on these data deserves little trust.
 
-Two cautions apply to every rule. All these loans were granted, so they say nothing about applicants
-whom the bank turned away. And the default rate and the recovery share are assumed: vary them
-before you act on the result.
+## Whom the rule approves
+
+Age is among the covariates, so a supervisor will ask how the young fare. `by=` splits the same
+validation by group, and refits nothing.
+""")
+
+# %% caption="The learnt kernel by age: NPV an applicant in DM, and the share approved"
+ages = "ifelse(age <= 25, 'to 25', ifelse(age <= 40, '26 to 40', 'over 40'))"
+groups = fits["auto"].validate(**schedule, by=ages).xs("mean_utility", level="row")
+print(groups)
+
+# %% tags=["prose"]
+least, most = groups["action_rate"].idxmin(), groups["action_rate"].idxmax()
+print(f"""
+Approval is rarest in the group *{least}*, at {groups.action_rate[least]:.0%}, and commonest in the group
+*{most}*, at {groups.action_rate[most]:.0%}. The table describes the rule. Whether age may be used at all
+is a matter of law.
+
+## If the payoffs are wrong
+
+We assumed that a bad loan still yields {recovery:.0%} of its value. `sensitivity` takes another share to
+be the true one, and compares our rule with one fitted to that truth. The difference is the *regret*.
+""")
+
+# %% caption="The logit's NPV an applicant under other recovery shares, in DM"
+others = {f"recovery {share:.0%}": npv_with(share) for share in (0.1, 0.3, 0.7)}
+regrets = benchmark.sensitivity(others, repeats=repeats)
+print(regrets.drop(columns=["lower", "upper"]))
+
+# %% tags=["prose"]
+worst = regrets["regret"].idxmax()
+print(f"""
+The rule's NPV runs from {regrets.mean_utility.min():.0f} to {regrets.mean_utility.max():.0f} DM over
+these assumptions, against a range of {np.ptp(earned["out of sample"]):.0f} DM among the five estimators.
+The largest regret is {regrets.regret[worst]:.0f} DM (standard error {regrets.se[worst]:.0f}), at
+*{worst}*, where {regrets.changed[worst]:.0%} of the decisions would change. One more caution applies to
+every rule: all these loans were granted, so they say nothing about applicants whom the bank turned away.
+""")
+
+# %% [markdown]
+# ## A decision for every applicant
+#
+# Real applications have gaps. The published data have none, so **we make them ourselves**, in two
+# ways. The source has one category for savings that are unknown or absent, and we treat it as missing.
+# And we erase the age of a tenth of the applicants, at random and without regard to the outcome.
+#
+# By default a row with a gap is dropped in fitting and gets no decision. With `missing="model"`, a
+# missing level becomes a level, and a missing number gets a fill and an indicator. We fit both ways
+# to 70% of the loans. To score the default on all the others, the bank needs a policy for those whom it
+# leaves undecided, so we try both.
+
+# %%
+files = loans.assign(
+    savings=loans["savings"].astype("str").where(~loans["savings"].str.contains("unknown")),
+    age=loans["age"].mask(np.random.default_rng(0).random(len(loans)) < 0.1),
+)
+train = files.sample(frac=0.7, random_state=0)
+test = files.drop(train.index)
+
+full = "repaid ~ log(amount) + duration + age + installment_rate + checking + savings"
+dropping = musvm(full, train, npv, kernel="auto", **shared)
+final = dropping.update(missing="model")
+
+partial = dropping.predict(test)
+policies = {
+    "model the gaps": final,
+    "drop, reject the rest": partial.fillna(-1),
+    "drop, approve the rest": partial.fillna(1),
+}
+gaps = compare(policies, test).table.loc[list(policies)]
+
+# %% tags=["hide-input"] caption="NPV an applicant on all held-out loans, in DM, and the difference from the first row"
+decided = [final.predict(test).notna().mean(), *[partial.notna().mean()] * 2]
+print(
+    gaps.assign(decided=decided)[
+        ["decided", "mean_utility", "difference", "se", "p_adjusted"]
+    ]
+)
+
+# %% tags=["prose"]
+gap = files[["savings", "age"]].isna().any(axis=1)
+clear = gaps.index[gaps["p_adjusted"] < 0.05]
+print(f"""
+The default decides for {decided[1]:.0%} of the held-out applicants, and `missing="model"` for
+{decided[0]:.0%}. Of the sample's loans with a gap, {bad[gap].mean():.0%} are
+bad, against {bad[~gap].mean():.0%} of the rest. Modelling the gaps earns {gaps.mean_utility.iloc[0]:.0f} DM an applicant, against
+{gaps.mean_utility.iloc[1]:.0f} if the undecided are rejected and {gaps.mean_utility.iloc[2]:.0f} if they are
+approved. On {len(test)} loans the difference is significant for {listed(clear, "neither policy")}.
+
+## Bad rows, and reasons
+
+In production a misspelt level must not stop a batch, and an age of -999 must not pass unseen. We spoil
+two of five applications in just these ways. `check` lists each problem.
+""")
+
+# %% caption="The problems in a batch"
+batch = test.dropna().drop(columns="repaid").head(5).astype({"checking": "str"})
+batch.loc[batch.index[1], "checking"] = "no acount"
+batch.loc[batch.index[3], "age"] = -999
+print(final.check(batch))
+
+# %% [markdown]
+# With `errors="missing"`, a row that cannot be scored costs that row alone. The impossible age can be
+# scored, so it gets a decision and a warning: hold back the rows that `check` names.
+
+# %% caption="Decisions on that batch"
+decisions = final.predict(batch, type="label", errors="missing")
+print(batch[["amount", "duration", "age", "checking"]].assign(decision=decisions))
+
+# %% [markdown]
+# A rejected applicant is owed the main reasons. `explain` splits each score among the covariates, so
+# the three most negative shares are the answer. The share `(cutoff)` comes through the payoffs: here it
+# means that the term is too short for the interest to cover the risk.
+
+# %% caption="The three main reasons against four rejected applicants"
+rejected = test[final.predict(test) == -1].head(4)
+shares = final.explain(rejected).drop(columns="(baseline)")
+
+
+def reasons(row):
+    worst = row[row < 0].nsmallest(3)
+    return ", ".join(f"{name} {share:.2f}" for name, share in worst.items())
+
+
+print(shares.apply(reasons, axis=1).to_frame("reasons"))
+
+# %% [markdown]
+# ## The hand-over
+#
+# The bank's systems need not have Python. `export` writes the rule as one SQL query, with the fills
+# and the cutoffs written out, and we run it in SQLite. For the analysts who will watch the rule,
+# `save(data=False)` writes a fit that holds no customer's row.
+
+# %%
+final.export("rule.sql", keep="loan")
+database = sqlite3.connect(":memory:")
+test.to_sql("cases", database, index_label="loan")
+answers = pd.read_sql(Path("rule.sql").read_text(), database, index_col="loan")
+database.close()
+
+watched = load_fit(final.save("rule.musvm", data=False))
+
+# %% caption="The loaded rule on the held-out loans, in DM an applicant"
+print(watched.evaluate(test))
+
+# %% tags=["prose"]
+agree = (answers["action"][test.index] == final.predict(test)).sum()
+error = (answers["score"] - final.predict(test, type="score")).abs().max()
+print(f"""
+The query gives the action of `predict` for {agree} of the {len(test)} applicants, and no score differs by
+more than {error:.0e}. As outcomes come in, `evaluate(newdata, by="month")` shows whether the rule still
+earns what it did. Those rows will not be oversampled, so pass `weights=1` with them.
 """)
 
 # %% [markdown]

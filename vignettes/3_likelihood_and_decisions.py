@@ -98,6 +98,8 @@ close this gap. A better model does: the cubic logit is the truth here, and earn
 
 With {n} rows, variance matters as much as bias. MU has a non-convex objective and overfits. Sun's
 MU-SVM replaces that objective by a convex one with a penalty, which makes flexible rules usable.
+We give it a Gaussian (RBF) kernel, alone and anchored on the linear logit. `kernel="auto"` takes
+the other way out: it makes the model flexible enough to be right, by learning the kernel.
 We draw {reps} samples from each of four designs. Preferences 1 and 2 share the $P(x)$ above, with a
 constant and a rising cutoff. Preferences 3 and 4 have two covariates, a $P(x)$ that no
 polynomial logit matches exactly, and $c = 0.75$; in Preference 4 the stake is three times as large where
@@ -112,6 +114,7 @@ estimators = {
     "cubic MU": partial(max_utility, degree=3, include_cutoff=False),
     "RBF MU-SVM": partial(musvm, kernel="rbf"),
     "anchored RBF": partial(musvm, kernel="rbf", anchor="logit"),
+    "learnt kernel": partial(musvm, kernel="auto"),
 }
 runs = {
     f"Preference {k}": monte_carlo(preference(k), estimators, n=n, reps=reps, n_jobs=1)
@@ -136,24 +139,30 @@ panels[0].invert_yaxis()
 figure.supxlabel("percent of the oracle's utility", fontsize="medium")
 figure
 
+
 # %% tags=["prose"]
-print("## What we learn\n")
+def margin(run, name, rival):
+    lead = 100 * (run.ratios[name] - run.ratios[rival])
+    verb = "leads" if lead.mean() > 0 else "trails"
+    return f"{verb} it by {abs(lead.mean()):.1f} points ({lead.sem():.1f})"
+
+
+print("## What we learn\n\nPaired standard errors are in brackets.\n")
 for name, run in runs.items():
     means = run.ratios.mean()
     rival = means[["linear logit", "cubic logit"]].idxmax()
-    lead = 100 * (run.ratios["RBF MU-SVM"] - run.ratios[rival])
     print(
-        f"- In {name} the best rule is the **{means.idxmax()}**. The RBF MU-SVM "
-        f"{'leads' if lead.mean() > 0 else 'trails'} the {rival} by {abs(lead.mean()):.1f} points "
-        f"(paired standard error {lead.sem():.1f})."
+        f"- In {name} the best rule is the **{means.idxmax()}**, and the better logit is the "
+        f"{rival.split()[0]} one. The RBF MU-SVM {margin(run, 'RBF MU-SVM', rival)}, and the "
+        f"learnt kernel {margin(run, 'learnt kernel', rival)}."
     )
 worst = pd.DataFrame({name: run.ratios.mean() for name, run in runs.items()}).min(axis=1)
 print(f"""
 In Preferences 1 and 2 the cubic logit is the true model, and someone who knew that should use it.
-The case for a utility-based rule is that one does not know. In its worst design the linear logit earns
-{worst["linear logit"]:.0%} of the oracle's utility, the cubic logit {worst["cubic logit"]:.0%}, and the
-RBF MU-SVM {worst["RBF MU-SVM"]:.0%}. The anchored rule, which starts from the linear logit and leaves
-it only on evidence, earns {worst["anchored RBF"]:.0%}.
+The case for a flexible rule is that one does not know. In its worst design the linear logit earns
+{worst["linear logit"]:.0%} of the oracle's utility, the cubic logit {worst["cubic logit"]:.0%}, the
+RBF MU-SVM {worst["RBF MU-SVM"]:.0%}, the anchored one {worst["anchored RBF"]:.0%}, and the learnt
+kernel {worst["learnt kernel"]:.0%}.
 
 These designs were made to be hard for a linear logit. Real data are often kinder to it, as the
 other vignettes let you check. `musvmstat replicate` runs the whole of Sun's experiment.

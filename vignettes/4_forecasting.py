@@ -17,11 +17,11 @@
 # These losses are illustrative. The predictors are the latest change in unemployment, the growth of
 # output, the change in the Treasury bill rate over a year, and inflation.
 
-# %% tags=["parameters"] small={"step": 60}
+# %% tags=["parameters"] small={"step": 70}
 import matplotlib.pyplot as plt
 import pandas as pd
 
-from musvmstat import Utility, compare, datasets, logit, musvm
+from musvmstat import Forecast, Utility, compare, datasets, logit, musvm
 
 start, step, window = 60, 4, 60  # in quarters
 
@@ -79,51 +79,111 @@ quarters. The rule prepared for {(rose & prepared).sum()} of them and gave
 {(~rose & prepared).sum()} false alarms. Its gain over the better constant action is
 {gain.estimate:.2f} a quarter, with an interval from {gain.lower:.2f} to {gain.upper:.2f}.
 
-## Against simpler forecasts
+## Against other forecasts
 
 A constant action is a weak rival. A forecaster would try a logit, and before that plain momentum:
-a logit on the latest change in unemployment alone. We also ask whether old data help or mislead,
-by refitting on a rolling window of {window} quarters.
+prepare whenever unemployment has just risen. That rule has no parameters, so it enters as an
+expression. A second outside rule is the probability of a rise in the first {start} quarters, cut at
+$c(x)$: it uses the losses, and no predictor. The last rival learns its kernel at every refit.
 """)
 
 # %%
 timing = {"time": "date", "horizon": 2}
+rises = macro["unemployment"].shift(-2) > macro["unemployment"]
 rules = {
     "logit": logit(formula, macro, losses, **timing),
-    "momentum": logit(f"{outcome} ~ diff(unemployment)", macro, losses, **timing),
     "MU-SVM": fit,
-    "anchored RBF": fit.update(kernel="rbf", anchor="logit"),
+    "auto": musvm(formula, macro, losses, kernel="auto", **timing),
+    "momentum": "diff(unemployment) > 0",
+    "base rate": Forecast(pd.Series(rises[: start - 2].mean(), macro.index)),
 }
 expanding = compare(rules, start=start, step=step)
-rolling = compare(rules, start=start, step=step, window=window)
 print(expanding)
 
-# %% tags=["hide-input"] caption="Mean loss a quarter"
-loss = -pd.DataFrame(
+# %% tags=["prose"]
+table = expanding.table
+best, lead = table["mean_utility"].idxmax(), table.loc["MU-SVM"]
+excluded = ", ".join(f"*{name}*" for name in table.index[~table["in_best_set"]])
+print(f"""
+The smallest loss, {-table.mean_utility[best]:.2f} a quarter, belongs to *{best}*. With the same
+predictors,
+**{"the logit loses less than the MU-SVM" if lead.difference < 0 else "the MU-SVM does at least as well as the logit"}**:
+the difference is {abs(lead.difference):.3f} a quarter, and they disagree in {lead.disagreements:.0f} quarters. The
+p-value is {lead.p_value:.2f}, or {lead.p_adjusted:.2f} allowing for all the comparisons. The 95% model
+confidence set excludes {excluded or "no rule"}.
+
+## Does the ranking depend on the state?
+
+Rules that are equal on average may each be better at times that one can foresee. Giacomini and
+White's test asks whether today's unemployment rate predicts which rule will lose less. Its theory
+needs a rolling window, here of {window} quarters, which also shows whether old data help or mislead.
+""")
+
+# %% caption="Mean loss a quarter, and tests against the logit with the rolling window"
+rolling = compare(rules, start=start, step=step, window=window)
+tests = pd.DataFrame(
     {
-        "expanding window": expanding.table["mean_utility"],
-        "rolling window": rolling.table["mean_utility"],
+        "loss, expanding": -expanding.table["mean_utility"],
+        "loss, rolling": -rolling.table["mean_utility"],
+        "p, equal loss": rolling.test()["p_value"],
+        "p, given the rate": rolling.test(given="unemployment")["p_value"],
     }
 ).loc[list(rules)]
-print(loss)
+print(tests)
 
 # %% tags=["prose"]
-lead = expanding.table.loc["MU-SVM"]
-clear = lead.lower > 0 or lead.upper < 0
-helped = loss.index[loss["rolling window"] < loss["expanding window"]]
+fitted = tests.loc[["logit", "MU-SVM", "auto"]]
+helped = (fitted["loss, rolling"] < fitted["loss, expanding"]).sum()
+conditional = tests["p, given the rate"].drop("logit")
+rejected = " and ".join(f"*{name}*" for name in conditional.index[conditional < 0.05])
+print(f"""
+Forgetting old data helps {helped or "none"} of the three fitted rules. The conditional test can be
+made for {conditional.count()} of the {len(conditional)} rivals, since it needs a rival to differ from the logit
+in 30 quarters. At 5% it rejects for {rejected or "none of them"}.
+
+## Stability
+
+The US economy was calmer after 1984, so a rule's worth may have changed. `by=` splits the same replay.
+""")
+
+# %% caption="The MU-SVM's gain over each period's better constant action"
+period = pd.Series("since 1985", macro.index).where(macro["date"] >= "1985", "before")
+periods = fit.validate(start=start, step=step, by=period).xs("gain", level="row")
+print(periods)
+
+# %% [markdown]
+# ## Other losses
+#
+# The cost of a missed rise is an assumption. Suppose that it is half, or twice, what the rule was
+# fitted to. The *regret* is how much less a rule fitted to the true losses would lose.
+
+# %% caption="The logit under other losses, by forward validation"
+others = {
+    name: Utility.from_losses(
+        false_positive=1, false_negative=missed, actions=("wait", "prepare")
+    )
+    for name, missed in {"half": "unemployment / 6", "twice": "unemployment / 1.5"}.items()
+}
+regrets = rules["logit"].sensitivity(others)
+print(regrets.drop(columns=["lower", "upper"]))
+
+# %% tags=["prose"]
 episodes = (rose & ~rose.shift(fill_value=False)).sum()
+early, late = periods.loc["before"], periods.loc["since 1985"]
+latest = fit.predict(macro, type="label").iloc[-1]
 print(f"""
 ## What we learn
 
-With an expanding window the smallest loss belongs to *{loss["expanding window"].idxmin()}*, and with
-a rolling one to *{loss["rolling window"].idxmin()}*. Forgetting old data helps {len(helped) or "none"} of the
-{len(rules)} rules. With the expanding window and the same predictors,
-**{"the logit beats the MU-SVM" if lead.difference < 0 else "the MU-SVM does at least as well as the logit"}**:
-the difference is {abs(lead.difference):.3f} a quarter, and its interval
-{"excludes" if clear else "includes"} zero.
+The MU-SVM's gain over a constant action is
+{"distinguishable" if gain.lower > 0 else "not distinguishable"} from zero. It is {early.estimate:.2f} a quarter
+up to 1984 (standard error {early.se:.2f}) and {late.estimate:.2f} afterwards ({late.se:.2f}). Of the
+{len(table)} rules, {table.in_best_set.sum()} remain in the confidence set. Halving or doubling the cost of
+a missed rise changes at most {regrets.changed.max():.0%} of the logit's decisions, and the regret is
+significant in {(regrets.lower > 0).sum() or "neither"} of the two cases. For the last quarter of the data,
+{macro.index[-1].to_period("Q")}, the MU-SVM says *{latest}*.
 
 The {rose.sum()} rises come in only {episodes} unbroken spells, so there is less information here than
-{len(replay)} quarters suggest. Tuning $\\mu$ on so little adds noise of its own, which the logit is
+{len(replay)} quarters suggest. Tuning on so little adds noise of its own, which the logit is
 spared. Finally, these series are as revised in 2009, and output is published with a delay. Every rule
 here knows more than a forecaster did at the time.
 """)

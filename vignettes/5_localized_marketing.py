@@ -1,7 +1,7 @@
 # %% [markdown]
 # # Whom to call: localized rules for a large sample
 #
-# A kernel rule can find structure that a linear one misses, but its cost grows at least with the
+# A Gaussian kernel can find structure that a linear rule misses, but its cost grows at least with the
 # square of the sample. Localized SVMs, which Dumpert studies, divide the covariates' space into
 # regions, fit a rule in each, and blend the scores. We apply this to the 45,211 sales calls of a
 # Portuguese bank, and then ask whether what was learnt survives the passage of time.
@@ -75,16 +75,16 @@ gets a much weaker guarantee than a heavily penalized one would.
 # %% [markdown]
 # ## On clients drawn at random
 #
-# A small region has few sales to learn from, and shares nothing with its neighbours. The anchored
-# version addresses that: it fits one logit to all clients, and lets each region correct it only
-# where cross-validation supports a correction.
+# A small region has few sales to learn from, and shares nothing with its neighbours. The other way
+# to a large sample is `kernel="auto"`, which keeps all clients together and describes its learnt
+# kernel by a limited number of features.
 
 # %%
 rules = {
     "logit": logit(formula, train, profit),
     "linear MU-SVM": musvm(formula, train, profit, cv=folds),
     "localized": local,
-    "localized, anchored": local.update(anchor="logit"),
+    "auto": musvm(formula, train, profit, kernel="auto", cv=folds),
 }
 at_random = compare(rules, newdata=test)
 print(at_random)
@@ -149,10 +149,10 @@ beaten = earned["later calls"][list(rules)] < earned["later calls"].iloc[-1]
 print(f"""
 ## What we learn
 
-On the random split the localized rule {against_logit(at_random, "localized")}, and the anchored one
-{against_logit(at_random, "localized, anchored")}. On later calls the localized rule
-{against_logit(in_time, "localized")}, and the anchored one
-{against_logit(in_time, "localized, anchored")}.
+On the random split the localized rule {against_logit(at_random, "localized")}, and the learnt kernel
+{against_logit(at_random, "auto")}. On later calls the localized rule
+{against_logit(in_time, "localized")}, and the learnt kernel
+{against_logit(in_time, "auto")}.
 
 Now look at the last row of the table. The share who subscribe went from
 {earlier.subscribed.mean():.1%} in the earlier calls to {later.subscribed.mean():.1%} in the later ones,

@@ -34,19 +34,26 @@ _NOT_FOR_THE_METHOD = {
 
 
 def demo(given: Namespace) -> None:
-    """Decide on German loans: print the summary and write credit.html."""
-    loans = musvmstat.datasets.load("german_credit")
+    """Decide which of a bank's clients to call: compare three rules and write marketing.html."""
+    clients = musvmstat.datasets.load("bank_marketing")
+    train = clients.sample(frac=0.2, random_state=0)
+    test = clients.drop(train.index)
     profit = musvmstat.Utility(
-        true_positive="0.01 * duration * amount", false_positive="-0.3 * amount"
+        true_positive="0.03 * pmin(pmax(balance, 0), 5000) - 5",
+        false_positive=-5,
+        actions=("skip", "call"),
     )
-    fitted = musvmstat.musvm(
-        "repaid ~ log(amount) + duration + checking + history + savings + purpose + age"
-        " + installment_rate",
-        loans,
-        utility=profit,
-    )
-    print(fitted.summary(), flush=True)
-    _tell(fitted.report("credit.html"))
+    formula = "subscribed ~ . - duration - contacts - day"
+    fitted = musvmstat.musvm(formula, train, profit)
+    print(fitted.summary(), end="\n\n", flush=True)
+    rules = {
+        "logit": musvmstat.logit(formula, train, profit),
+        "MU-SVM": fitted,
+        "auto": musvmstat.musvm(formula, train, profit, kernel="auto"),
+    }
+    comparison = musvmstat.compare(rules, test)
+    print(comparison, flush=True)
+    _tell(fitted.report("marketing.html", test, comparison))
 
 
 def fit(given: Namespace) -> None:

@@ -70,8 +70,8 @@ def predict_sound(encoder: Encoder, frame: pd.DataFrame, predictor: Predictor) -
             counts[fault.problem] += len(fault.positions)
         reasons = ", ".join(f"{problem}: {n:,}" for problem, n in counts.most_common() if n)
         warn(
-            f"No prediction could be made for {first_rows(labels, ~complete)} of {len(frame):,} "
-            f"({reasons}). check() gives each row's reason."
+            f"No prediction could be made for {first_rows(labels, ~complete)}, in a batch of "
+            f"{len(frame):,} ({reasons}). check() gives each row's reason."
         )
     return Predicted(_values(parts), complete, labels)
 

@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch, capfd):
     return command
 
 
-@pytest.mark.usefixtures("few_orderings")
+@pytest.mark.usefixtures("few_clients")
 def test_the_demo_writes_into_the_current_folder(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["musvmstat", "demo"])
@@ -41,10 +41,10 @@ def test_the_demo_writes_into_the_current_folder(tmp_path, monkeypatch, capfd):
     with pytest.raises(SystemExit, match=r"^0$"):
         runpy.run_module("musvmstat", run_name="__main__")
     done = capfd.readouterr()
-    assert "installment_rate" in done.out
-    assert done.err == "Wrote credit.html\n"
-    assert [path.name for path in tmp_path.iterdir()] == ["credit.html"]
-    assert "installment_rate" in (tmp_path / "credit.html").read_text(encoding="utf-8")
+    assert all(words in done.out for words in ("support vectors", "\n  auto ", "always call"))
+    assert done.err == "Wrote marketing.html\n"
+    assert [path.name for path in tmp_path.iterdir()] == ["marketing.html"]
+    assert "Generalization bounds" in (tmp_path / "marketing.html").read_text(encoding="utf-8")
 
 
 SAME_FITS = {

@@ -65,7 +65,9 @@ def test_sound_rows_have_no_problem():
 )
 def test_a_bad_row_costs_that_row_alone(column, value, problem):
     new = spoilt(NEW, **{column: (7, value)})
-    with pytest.warns(MusvmWarning, match="No prediction could be made for row 'a' of 8") as caught:
+    with pytest.warns(
+        MusvmWarning, match="No prediction could be made for row 'a', in a batch"
+    ) as caught:
         scores = lender().predict(new, type="score", errors="missing")
     assert len(caught) == 1
     np.testing.assert_allclose(scores, [*lender().predict(NEW, type="score")[:7], np.nan])
