@@ -68,9 +68,7 @@ def _features(
     """The design's columns. What a row needs in order to have them is added to `conditions`."""
     operands = [
         _checked(variable, translator, conditions) if width else None
-        for variable, width in zip(
-            encoder.variables, encoder.widths or [1] * len(encoder.variables), strict=True
-        )
+        for variable, width in zip(encoder.variables, encoder.widths, strict=True)
     ]
     coded = {
         (i, full): _coded(encoder, i, full, operands[i])

@@ -1,6 +1,5 @@
 """From rows to a design matrix, with what the formula learnt from the training rows."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -58,7 +57,7 @@ class Encoder:
     blocks: tuple[Block, ...]
     names: tuple[str, ...]
     state: dict[str, Any]  # knots, means and the like, by the text of their call
-    widths: tuple[int, ...] = ()  # each variable's number of columns, before any contrast
+    widths: tuple[int, ...]  # each variable's number of columns, before any contrast
     indicators: tuple[Indicator, ...] = ()  # the last features, after the blocks'
 
     @classmethod
@@ -136,18 +135,11 @@ class Encoder:
     @cached_property
     def _feature_blocks(self) -> list[Block]:
         """For each feature, its block."""
-        widths = self.widths or tuple(map(self._width_from_names, self.variables))
         return [
             block
             for block in self.blocks
-            for _ in range(prod(widths[i] - (not full) for i, full in block))
+            for _ in range(prod(self.widths[i] - (not full) for i, full in block))
         ]
-
-    def _width_from_names(self, variable: Variable) -> int:
-        """Fits saved by 1.0.0 hold no widths."""
-        column = re.compile(rf"(?:^|:){re.escape(variable.expression.label)}(\[.*?\])(?=:|$)")
-        suffixes = {suffix for name in self.names for suffix in column.findall(name)}
-        return len(variable.levels) or len(suffixes) or 1
 
     def encode(self, rows: Rows) -> Sample:
         check_design_size(len(rows), len(self.names), "The formula")
@@ -187,10 +179,9 @@ class Encoder:
 
     def _design(self, frame: pd.DataFrame) -> Array:
         evaluator = Evaluator(frame, self.state, learning=False, functions=FORMULA_FUNCTIONS)
-        widths = self.widths or [1] * len(self.variables)
         values: list[Array] = [
             variable.evaluate(evaluator) if width else np.empty(0)
-            for variable, width in zip(self.variables, widths, strict=True)
+            for variable, width in zip(self.variables, self.widths, strict=True)
         ]
         flags = [indicator_values(indicator, frame) for indicator in self.indicators]
         return self.assemble(values, flags, frame.index)

@@ -3,6 +3,7 @@
 The names on the left of these tables are history, and never follow a rename in the code.
 """
 
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -102,10 +103,18 @@ def sections_of(study: dict[str, Any]) -> Sections:
     schema = encoder["inputs"].with_training_facts(rows)
     if rows.complete.mean() < _ENOUGH_FOR_A_CLOCK:
         schema = replace(schema, clock=None)
+    widths = tuple(_width(variable, encoder["features"]) for variable in encoder["variables"])
     return {
         "recipe": study["call"],
-        "encoder": encoder | {"inputs": schema},
+        "encoder": encoder | {"inputs": schema, "widths": widths},
         "rule": {"score": tuning.pop("rule")},
         "tuning": tuning,
         "data": {"rows": rows, "folds": spec["folds"], "fold_names": spec["fold_names"]},
     }
+
+
+def _width(variable: Any, features: tuple[str, ...]) -> int:
+    """A variable's number of columns, which format 1 shows only in the features' names."""
+    column = re.compile(rf"(?:^|:){re.escape(variable.expression.label)}(\[.*?\])(?=:|$)")
+    suffixes = {suffix for name in features for suffix in column.findall(name)}
+    return len(variable.levels) or len(suffixes) or 1

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -14,8 +12,6 @@ def test_each_feature_knows_its_term_and_its_columns():
     sources = [("g",)] * 2 + [("x",)] * 2 + [("h",), ("z", "k")] + [("x", "h")] * 2
     assert encoder.encode(rows).groups.tolist() == groups
     assert list(encoder.sources) == sources
-    as_saved_by_1_0 = replace(encoder, widths=())
-    assert as_saved_by_1_0.groups.tolist() == groups
 
 
 def test_the_unit_is_the_default_cluster_and_a_second_may_cross_it():

@@ -18,7 +18,9 @@ from musvmstat.core.errors import InputError
 from musvmstat.storage import container
 from tests.storage.make_fixtures import FIXTURES, FUNCTIONS, answers, cases, fits
 
-KINDS = list(fits())
+# tests/contract saves and loads the others.
+KINDS = ["anchored", "by_column", "functions", "linear", "max_utility", "panel_with_gaps"]
+KINDS += ["polynomial", "quantile", "time", "transforms", "tree", "voronoi"]
 NEWDATA = cases(30, seed=3)
 
 

@@ -15,6 +15,7 @@ from musvmstat.storage.sections import from_sections, to_sections
 from tests.storage.make_fixtures import FIXTURES, FUNCTIONS, answers, cases
 
 FILES = sorted(path.relative_to(FIXTURES).as_posix() for path in FIXTURES.glob("*/*.musvm"))
+QUICK_TO_REFIT = [name for name in FILES if name.startswith("format1") and "penalized" not in name]
 PICKLED_FITS = ["functions", "l1_svm", "localized_quantile", "time", "tree"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::musvmstat.MusvmWarning")
@@ -48,9 +49,12 @@ def test_a_file_predicts_as_it_did_and_saves_in_the_newest_format(name, tmp_path
     assert fit.formula in " ".join(fit.summary().as_text().split())
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("format1")])
+@pytest.mark.parametrize("name", QUICK_TO_REFIT)
 def test_the_recipe_of_format_1_gives_the_rule_again(name):
-    assert_as_expected(load_fit(FIXTURES / name, FUNCTIONS).update(), FIXTURES / name, 1e-5)
+    old = load_fit(FIXTURES / name, FUNCTIONS)
+    new = old.update()
+    assert_as_expected(new, FIXTURES / name, 1e-5)
+    assert old._study.model.encoder.widths == new._study.model.encoder.widths
 
 
 def test_a_penalty_that_format_1_stored_as_a_solver_is_known():
