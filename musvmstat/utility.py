@@ -21,7 +21,7 @@ from musvmstat.expressions.payoff_function import CELLS
 from musvmstat.expressions.payoffs import Payoffs
 from musvmstat.expressions.scope import Captured, Scope, merge
 from musvmstat.expressions.syntax import parse
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 
 PAYOFF_NAMES = ("true_positive", "false_positive", "false_negative", "true_negative")
 _ARGUMENTS = {"payoffs": PAYOFF_NAMES, "losses": PAYOFF_NAMES[1:3], "cutoff": ("c", "b")}
@@ -304,7 +304,7 @@ def describe(utility: Utility) -> dict[str, str]:
 
 def payoff_table(utility: Utility, frame: pd.DataFrame) -> Array:
     """Each row's payoffs, with NaN where an input is missing."""
-    payoffs, columns = utility._payoffs.bind(frame), Table(frame)
+    payoffs, columns = utility._payoffs.bind(frame), TypedColumns(frame)
     for shift in (shift for part in payoffs.parts for shift in part.shifts):
         if shift.value in payoffs.reads and shift.value not in frame.columns:
             raise InputError(

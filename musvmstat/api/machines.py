@@ -14,9 +14,9 @@ from musvmstat.estimators.logistic import BaseRate
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
 from musvmstat.learners.localized import Localized
+from musvmstat.learners.picking import Select
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.regions import Regions, as_regions
-from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.learners.tuned import Tuned
 from musvmstat.solvers.dispatch import Penalty

@@ -19,9 +19,9 @@ from musvmstat.estimators.likelihood import Likelihood
 from musvmstat.estimators.logistic import Logistic
 from musvmstat.estimators.machine import Machine
 from musvmstat.inputs.schema import Schema
+from musvmstat.learners.picking import Select
 from musvmstat.learners.protocol import Learner
 from musvmstat.learners.regions import as_regions
-from musvmstat.learners.selection import Select
 from musvmstat.learners.splits import Splitter
 from musvmstat.results.fit import Fit
 from musvmstat.solvers.problem import Intercept

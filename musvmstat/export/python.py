@@ -9,7 +9,7 @@ from typing import Any
 
 from musvmstat.core.quantities import Quantity
 from musvmstat.export.calculation import Calculation
-from musvmstat.export.steps import ATOM, CHOICE, OR, SUM, Code, Language, bracketed, plan
+from musvmstat.export.steps import ATOM, CHOICE, OR, SUM, Language, Snippet, bracketed, plan
 
 _OF_MATH = "exp sqrt sin cos tan asin acos atan"
 _INTERFACE = '''
@@ -55,7 +55,7 @@ class _Python(Language):
         text = repr(float(value))
         return text if math.isfinite(value) else re.sub("(inf|nan)", r"math.\1", text)
 
-    def special(self, node: Quantity, args: Sequence[Code]) -> tuple[str, int]:
+    def special(self, node: Quantity, args: Sequence[Snippet]) -> tuple[str, int]:
         op, literal, texts = node.op, self.literal, [arg.text for arg in args]
         if op == "gaussian sum":
             tau, coef, centres = node.value

@@ -7,7 +7,16 @@ from typing import Any
 
 from musvmstat.core.quantities import Quantity, UnwritableError
 from musvmstat.export.calculation import Calculation
-from musvmstat.export.steps import ATOM, COMPARISON, PRODUCT, SUM, Code, Language, bracketed, plan
+from musvmstat.export.steps import (
+    ATOM,
+    COMPARISON,
+    PRODUCT,
+    SUM,
+    Language,
+    Snippet,
+    bracketed,
+    plan,
+)
 
 _MOST_COLUMNS = 2_000  # SQLite's limit
 # SQLite copies a step's code into each use of it, unless the step is MATERIALIZED.
@@ -52,7 +61,7 @@ class _Sql(Language):
     def repeats_argument(self, node: Quantity) -> bool:
         return node.op in ("reached", "passed", "level") or super().repeats_argument(node)
 
-    def special(self, node: Quantity, args: Sequence[Code]) -> tuple[str, int]:
+    def special(self, node: Quantity, args: Sequence[Snippet]) -> tuple[str, int]:
         if node.op == "gaussian sum":
             raise UnwritableError("a kernel rule has no SQL form. Export it as a .py file")
         if not args:

@@ -17,7 +17,7 @@ _INFIX = {
 _DEEPEST, _LONGEST_RUN, _LINE = 7, 40, 90
 
 
-class Code(NamedTuple):
+class Snippet(NamedTuple):
     text: str
     binding: int = ATOM
     height: int = 0
@@ -28,7 +28,7 @@ class Code(NamedTuple):
 class Step(NamedTuple):
     name: str
     label: str
-    code: Code
+    code: Snippet
 
 
 class Language:
@@ -38,7 +38,7 @@ class Language:
     def literal(self, value: Any) -> str:
         raise NotImplementedError
 
-    def special(self, node: Quantity, args: Sequence[Code]) -> tuple[str, int]:
+    def special(self, node: Quantity, args: Sequence[Snippet]) -> tuple[str, int]:
         """The code of an operation that has no template, and how tightly it binds."""
         raise NotImplementedError
 
@@ -47,7 +47,7 @@ class Language:
         return self.templates.get(node.op, "").count("{0}") > 1
 
 
-def bracketed(code: Code, binding: int = ATOM) -> str:
+def bracketed(code: Snippet, binding: int = ATOM) -> str:
     return code.text if code.binding >= binding else f"({code.text})"
 
 
@@ -65,21 +65,21 @@ def walk(roots: Iterable[Quantity]) -> list[Quantity]:
     return order
 
 
-def plan(outputs: Sequence[Quantity], language: Language) -> tuple[list[Step], list[Code]]:
+def plan(outputs: Sequence[Quantity], language: Language) -> tuple[list[Step], list[Snippet]]:
     """The steps in order, and the outputs' code. What is labelled, shared or deep is a step."""
     nodes = walk(outputs)
     counts = Counter(outputs)
     for node in nodes:
         counts.update(node.args * (2 if language.repeats_argument(node) else 1))
     steps: list[Step] = []
-    codes: dict[Quantity, Code] = {}
+    codes: dict[Quantity, Snippet] = {}
     for node in nodes:
         code = _spelt(node, [codes[arg] for arg in node.args], language)
         is_shared = counts[node] > 1 and node.op != "known"
         if not node.is_constant and (node.label or is_shared or code.height >= _DEEPEST):
             name = _identifier(node.label, len(steps) + 1)
             steps.append(Step(name, node.label, code))
-            code = Code(name, uses=frozenset([name]), size=code.size)
+            code = Snippet(name, uses=frozenset([name]), size=code.size)
         codes[node] = code
     return steps, [codes[output] for output in outputs]
 
@@ -90,10 +90,10 @@ def _identifier(label: str, position: int) -> str:
     return f"{words or 'step'}_{position}"
 
 
-def _spelt(node: Quantity, args: list[Code], language: Language) -> Code:
+def _spelt(node: Quantity, args: list[Snippet], language: Language) -> Snippet:
     if node.is_constant:
         text = language.literal(node.value)
-        return Code(text, PRODUCT if text.startswith("-") else ATOM)
+        return Snippet(text, PRODUCT if text.startswith("-") else ATOM)
     height = 1 + max((arg.height for arg in args), default=0)
     if node.op in _INFIX:
         binding = _INFIX[node.op]
@@ -105,7 +105,7 @@ def _spelt(node: Quantity, args: list[Code], language: Language) -> Code:
     else:
         text, binding = language.special(node, args)
     size = 1 + sum(arg.size for arg in args) * (2 if language.repeats_argument(node) else 1)
-    return Code(text, binding, height, frozenset().union(*(arg.uses for arg in args)), size)
+    return Snippet(text, binding, height, frozenset().union(*(arg.uses for arg in args)), size)
 
 
 def _infix(word: str, parts: list[str]) -> str:

@@ -17,11 +17,11 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.core.limits import MAX_CONSTANT_VALUES
 from musvmstat.core.records import record
-from musvmstat.expressions.functions import FUNCTIONS, METHODS, NOT_OFFERED, OPERATORS, canonical
 from musvmstat.expressions.needs import columns_needed, columns_read, has_missing_constant
 from musvmstat.expressions.partial import MISSING_VALUE_FUNCTIONS
 from musvmstat.expressions.scope import Captured, Scope, freeze
 from musvmstat.expressions.syntax import Node, parse
+from musvmstat.expressions.vocabulary import FUNCTIONS, METHODS, NOT_OFFERED, OPERATORS, canonical
 
 WINDOWS = ("rollmean", "rollsum", "rollmin", "rollmax")
 # Each spelling of a function that reads other periods, and its name here.

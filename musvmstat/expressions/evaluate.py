@@ -30,16 +30,6 @@ from musvmstat.expressions.faults import (
     listing,
     plain_level,
 )
-from musvmstat.expressions.functions import (
-    FUNCTIONS,
-    METHODS,
-    OPERATORS,
-    Learnt,
-    Statistic,
-    is_rows,
-    number,
-    single,
-)
 from musvmstat.expressions.needs import (
     columns_read,
     function_name,
@@ -50,6 +40,16 @@ from musvmstat.expressions.needs import (
 from musvmstat.expressions.partial import Partial
 from musvmstat.expressions.scope import thaw
 from musvmstat.expressions.syntax import COMPARISON, PRECEDENCE, Node
+from musvmstat.expressions.vocabulary import (
+    FUNCTIONS,
+    METHODS,
+    OPERATORS,
+    Stateful,
+    Statistic,
+    is_rows,
+    number,
+    single,
+)
 
 
 @dataclass
@@ -207,7 +207,7 @@ class Evaluator:
             result = self._chain(node.value, args)
         elif node.kind == "user":
             result = self._user(node, args)
-        elif isinstance(function := self._function(node), Learnt):
+        elif isinstance(function := self._function(node), Stateful):
             state = self._remember(node, lambda: apply(function.learn, args, node.keywords))
             result = apply(function.use, [state, *args], node.keywords)
             if isinstance(function, Statistic):

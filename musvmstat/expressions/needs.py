@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from musvmstat.expressions.functions import FUNCTIONS, Learnt, Statistic
 from musvmstat.expressions.partial import CHOICES, FILLS, TESTS
 from musvmstat.expressions.syntax import Node
+from musvmstat.expressions.vocabulary import FUNCTIONS, Stateful, Statistic
 
 _ABOUT_MISSING = re.compile(
     r"(is|not|fill|drop)_?(na|nan|null|finite|missing)|nan_to_num|nan[a-z]+|fmax|fmin"
@@ -131,7 +131,9 @@ def _compares_with_itself(code: CodeType) -> bool:
 
 def _has_statistic(test: Node) -> bool:
     """A test against a statistic would need other columns in each fold."""
-    return any(isinstance(FUNCTIONS.get(function_name(node) or ""), Learnt) for node in test.walk())
+    return any(
+        isinstance(FUNCTIONS.get(function_name(node) or ""), Stateful) for node in test.walk()
+    )
 
 
 def _is_nan(value: Any) -> bool:

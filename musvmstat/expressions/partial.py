@@ -14,7 +14,7 @@ import pandas as pd
 
 from musvmstat.core.arrays import Array
 from musvmstat.expressions.columns import is_categorical, plain_values
-from musvmstat.expressions.functions import choose, is_rows, number, single, truth
+from musvmstat.expressions.vocabulary import choose, is_rows, number, single, truth
 
 
 @dataclass(frozen=True)

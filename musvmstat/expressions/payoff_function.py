@@ -10,7 +10,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.functions import UserFunction
 from musvmstat.expressions.columns import is_categorical
 from musvmstat.expressions.evaluate import same_values
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 
 # (a, y), in the order of a payoff table's columns.
 CELLS = ((1, 1), (1, -1), (-1, 1), (-1, -1))
@@ -50,7 +50,7 @@ def columns_used(source: UserFunction, data: pd.DataFrame) -> tuple[str, ...]:
 
     Taking columns away finds them however they are reached: `data.x`, `.loc`, `.eval`, `.apply`.
     """
-    table = Table(data.iloc[:: len(data) // _PROBE_ROWS + 1])
+    table = TypedColumns(data.iloc[:: len(data) // _PROBE_ROWS + 1])
     for name in dict.fromkeys(data.columns):
         with suppress(InputError):
             table.complete([name])

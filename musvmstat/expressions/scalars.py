@@ -13,10 +13,10 @@ import pandas as pd
 
 from musvmstat.expressions import partial
 from musvmstat.expressions.evaluate import Evaluator
-from musvmstat.expressions.functions import ELEMENTWISE, FUNCTIONS, Statistic
 from musvmstat.expressions.needs import columns_read, function_name, is_lenient_logic, tests_missing
 from musvmstat.expressions.scope import thaw
 from musvmstat.expressions.syntax import Node
+from musvmstat.expressions.vocabulary import ELEMENTWISE, FUNCTIONS, Statistic
 
 _LENIENT = {*partial.MISSING_VALUE_FUNCTIONS, *partial.CHOICES, "c"}
 

@@ -10,9 +10,9 @@ import pandas as pd
 from musvmstat.core.errors import InputError
 from musvmstat.inference.assessment import Assessment, interval_table
 from musvmstat.inference.caveats import FEW_UNITS, Caveat
-from musvmstat.inference.dates import time_label
 from musvmstat.inference.guarantees import FiniteSample
 from musvmstat.inference.sampling import count_rows, units
+from musvmstat.inference.time_values import time_label
 from musvmstat.inputs.rescoring import values_on
 from musvmstat.inputs.rows import Rows
 from musvmstat.training.study import Study

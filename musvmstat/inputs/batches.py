@@ -15,7 +15,7 @@ from musvmstat.core.sample import Sample
 from musvmstat.expressions.binding import no_such_column
 from musvmstat.expressions.columns import raw_column
 from musvmstat.expressions.faults import FUNCTION_FAILED, MISSING, RowsError, first_rows
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs import novelty
 from musvmstat.inputs.encoder import Encoder
 from musvmstat.inputs.frames import with_index_columns
@@ -78,7 +78,7 @@ def predict_sound(encoder: Encoder, frame: pd.DataFrame, predictor: Predictor) -
 
 def predict_block(encoder: Encoder, predictor: Predictor, block: pd.DataFrame) -> Predicted:
     schema = encoder.schema
-    selection = select(Table(block, schema.types), schema.request(None, outcome=False))
+    selection = select(TypedColumns(block, schema.types), schema.request(None, outcome=False))
     rows = schema.rows_of(selection, outcome=False)
     found = (*schema.unseen_values(rows), *novelty.out_of_range(schema.ranges, rows.frame))
     return Predicted(predictor(encoder.encode(rows)), rows.complete, rows.index, found)
@@ -125,7 +125,7 @@ def _lags(schema: Schema, frame: pd.DataFrame) -> dict[str, pd.Series]:
     if all(name in frame.columns for name in names):
         return {}
     request = replace(request, columns=names, needed=(), lenient=())
-    lags = select(Table(frame, schema.types), request).frame
+    lags = select(TypedColumns(frame, schema.types), request).frame
     return {name: lags[name] for name in names}
 
 

@@ -17,7 +17,7 @@ from musvmstat.expressions.faults import listing
 from musvmstat.expressions.needs import columns_needed, columns_read, function_name, tests_missing
 from musvmstat.expressions.partial import FILLS
 from musvmstat.expressions.syntax import Node, quote
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs.novelty import folded
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
 
@@ -44,7 +44,7 @@ def warn_of_spellings(frame: pd.DataFrame, names: Iterable[str]) -> None:
 
 
 def warn_of_lost_rows(
-    expressions: Iterable[Expression], required: Iterable[str], table: Table, complete: Array
+    expressions: Iterable[Expression], required: Iterable[str], table: TypedColumns, complete: Array
 ) -> None:
     """Rows that are left out, although an expression seems written to keep them."""
     if complete.all():
@@ -81,7 +81,7 @@ def _unshifted(tree: Node) -> Iterable[Node]:
     yield tree
 
 
-def _guessed_from(node: Node, table: Table, complete: Array) -> tuple[str, ...]:
+def _guessed_from(node: Node, table: TypedColumns, complete: Array) -> tuple[str, ...]:
     """The columns for whose missing values Python would make up an answer here."""
     if function_name(node) in ("np.where", "np.select"):
         return columns_read(node.args[0])

@@ -12,7 +12,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.scope import Scope, merge
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs import cautions, foresight, novelty
 from musvmstat.inputs.formula import parse_formula
 from musvmstat.inputs.frames import as_frame, cluster_pair, with_named_columns
@@ -75,7 +75,7 @@ def declare(
         if unit is None and schema.request(None, True).shifts and is_panel(data, time, cluster):
             schema = replace(schema, is_panel=True)
         schema = replace(schema, clock=learn_clock(data, time, schema.lag_unit))
-    table = Table(data)
+    table = TypedColumns(data)
 
     def requested(spared: set[str]) -> Request:
         request = replace(schema, incomplete=tuple(spared)).request(weights, outcome=True)
@@ -112,7 +112,7 @@ def _audit(schema: Schema, rows: Rows) -> None:
 
 
 def _dropped(
-    schema: Schema, table: Table, request: Request, used: Array
+    schema: Schema, table: TypedColumns, request: Request, used: Array
 ) -> tuple[int, float] | None:
     """The number and mean outcome of the rows that only missing="model" would keep."""
     if used.all() or schema.missing == "model":
@@ -132,7 +132,7 @@ def _dropped(
 
 
 def _learn(
-    schema: Schema, table: Table, selection: Selection, positive: Any
+    schema: Schema, table: TypedColumns, selection: Selection, positive: Any
 ) -> tuple[Schema, Rows]:
     frame = selection.frame
     evaluator = Evaluator(frame, audit=True, functions=FORMULA_FUNCTIONS)

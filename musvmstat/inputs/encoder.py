@@ -118,7 +118,7 @@ class Encoder:
     def term_labels(self) -> tuple[str, ...]:
         """For each feature, its term as a formula writes it: `region` for `region[T.north]`."""
         term_of = _blocks(self.schema, list(self.variables))
-        terms = ((),) * self.schema.has_intercept + self.schema.terms
+        terms = _all_terms(self.schema)
         return tuple(
             ":".join(self.variables[i].expression.label for i in terms[term_of[block]])
             for block in self._feature_blocks
@@ -248,12 +248,17 @@ def _relevelled(variable: Variable, value: Any) -> Variable:
     return variable
 
 
+def _all_terms(schema: Schema) -> tuple[tuple[int, ...], ...]:
+    """The formula's terms, after the empty one that stands for an intercept."""
+    return ((), *schema.terms) if schema.has_intercept else schema.terms
+
+
 def _blocks(schema: Schema, variables: list[Variable]) -> dict[Block, int]:
     """patsy's choice of contrasts, which leaves no column redundant, and each block's term."""
     numeric = {i for i, variable in enumerate(variables) if not variable.levels}
     spanned: dict[frozenset[int], set[Any]] = defaultdict(set)
     blocks = {}
-    for number, term in enumerate(((),) * schema.has_intercept + schema.terms):
+    for number, term in enumerate(_all_terms(schema)):
         if len(set(term) - numeric) > MAX_FACTORS_IN_TERM:
             raise InputError(
                 f"A term of the formula crosses {len(set(term) - numeric)} factors; the limit is "

@@ -21,7 +21,7 @@ _TESTS = _COMPARISONS | {"&", "&&", "and", "or", "!", "not"}
 
 
 @dataclass(frozen=True)
-class Formula:
+class ParsedFormula:
     outcome: str
     variables: tuple[str, ...]  # the expressions that the terms multiply
     terms: tuple[tuple[int, ...], ...]  # main effects first, as in R
@@ -47,7 +47,7 @@ class _Terms:
 
 def parse_formula(
     text: Any, dot: Callable[[str], Sequence[str]], scope: Scope | None = None
-) -> Formula:
+) -> ParsedFormula:
     """`dot` gives the columns that `.` stands for, given the outcome. `scope` has the p of 1:p."""
     left, _ = _sides(text)
     if left in ("", "."):
@@ -60,7 +60,7 @@ def parse_formula(
     used = {old: new for new, old in enumerate(sorted(set().union(*right.terms)))}
     terms = [tuple(used[old] for old in sorted(term)) for term in right.terms]
     texts = [variable.text for variable in parser.variables]
-    return Formula(
+    return ParsedFormula(
         left,
         tuple(texts[old] for old in used),
         tuple(sorted(terms, key=len)),

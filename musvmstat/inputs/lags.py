@@ -17,7 +17,7 @@ from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.faults import first_rows, listing
 from musvmstat.expressions.needs import columns_needed, columns_read
 from musvmstat.expressions.syntax import Node
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.times import period_ranks, read_times
 from musvmstat.inputs.transforms import FORMULA_FUNCTIONS
@@ -119,7 +119,9 @@ def _skips_periods(column: pd.Series) -> bool:
     return bool(is_counted)
 
 
-def add_shifts(table: Table, shifts: Iterable[Node], timeline: Timeline, audit: bool) -> None:
+def add_shifts(
+    table: TypedColumns, shifts: Iterable[Node], timeline: Timeline, audit: bool
+) -> None:
     """Give `table` a column for each of them, under its canonical name."""
     for shift in shifts:
         if shift.value not in table.values:
@@ -127,7 +129,7 @@ def add_shifts(table: Table, shifts: Iterable[Node], timeline: Timeline, audit: 
             table.add(shift.value, shifted.set_axis(table.data.index))
 
 
-def _shifted(table: Table, shift: Node, timeline: Timeline, audit: bool) -> pd.Series:
+def _shifted(table: TypedColumns, shift: Node, timeline: Timeline, audit: bool) -> pd.Series:
     function, steps = shift.args[1].value, shift.args[2].value
     values, known = _series(table, shift, timeline, audit)
     if not known.any():
@@ -159,7 +161,9 @@ def _shifted(table: Table, shift: Node, timeline: Timeline, audit: bool) -> pd.S
     return earlier(-steps if function == "lead" else steps)
 
 
-def _series(table: Table, shift: Node, timeline: Timeline, audit: bool) -> tuple[pd.Series, Array]:
+def _series(
+    table: TypedColumns, shift: Node, timeline: Timeline, audit: bool
+) -> tuple[pd.Series, Array]:
     """What is shifted, on the rows that have it and a place in time, and which rows those are."""
     series, function = shift.args[0], shift.args[1].value
     reads = columns_read(series)

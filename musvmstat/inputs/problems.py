@@ -9,7 +9,7 @@ import pandas as pd
 from musvmstat.core.arrays import Array
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.faults import FUNCTION_FAILED, MISSING, WRONG_TYPE
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs import batches, novelty
 from musvmstat.inputs.encoder import Encoder
 from musvmstat.inputs.levels import region_codes
@@ -48,7 +48,7 @@ def find_problems(
 
 
 def _prepared(schema: Schema, names: tuple[str, ...], frame: pd.DataFrame) -> pd.DataFrame:
-    table = Table(frame, schema.types)
+    table = TypedColumns(frame, schema.types)
     table.complete(names)
     return table.frame(names, np.ones(len(frame), bool))
 

@@ -18,11 +18,11 @@ from musvmstat.core.errors import InputError
 from musvmstat.expressions.action_table import matching_columns
 from musvmstat.expressions.binding import Expression, bind
 from musvmstat.expressions.evaluate import Evaluator
-from musvmstat.expressions.functions import is_rows
 from musvmstat.expressions.partial import Partial, with_gaps
 from musvmstat.expressions.scope import Scope, merge
 from musvmstat.expressions.syntax import quote, tokenize
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
+from musvmstat.expressions.vocabulary import is_rows
 from musvmstat.inputs.frames import as_frame, per_row, with_index_columns
 from musvmstat.inputs.rows import Rows
 from musvmstat.inputs.schema import Schema
@@ -139,7 +139,7 @@ class _Source:
             clock=schema.clock,
             excluded=~self.complete,
         )
-        frame = select(Table(self.data, schema.types), request).frame
+        frame = select(TypedColumns(self.data, schema.types), request).frame
         return Evaluator(frame, dict(schema.state), audit=True, functions=FORMULA_FUNCTIONS)
 
     def numbers(self, given: Any, argument: str, learn_from: Array | None = None) -> Array:

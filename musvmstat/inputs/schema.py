@@ -17,7 +17,7 @@ from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.payoffs import Payoffs
 from musvmstat.expressions.scope import Captured, Scope, merge
 from musvmstat.expressions.syntax import quote
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs import foresight, novelty
 from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.frames import as_frame, with_index_columns
@@ -173,14 +173,16 @@ class Schema:
         if first is None:
             first, second = second, None
         request = replace(request, cluster=first, second_cluster=second, time=time)
-        rows = self.rows_of(select(Table(data, self.types), request), outcome=outcome)
+        rows = self.rows_of(select(TypedColumns(data, self.types), request), outcome=outcome)
         novelty.warn_of(self.unseen_values(rows))
         return rows
 
     def from_prepared(self, frame: pd.DataFrame) -> Rows:
         """Rows without outcomes, from a frame that has `predictors`, such as a plot's grid."""
         request = replace(self.request(None, outcome=False), shifts=())
-        return self.evaluated(select(Table(frame, self.types), request), dict(self.state), False)
+        return self.evaluated(
+            select(TypedColumns(frame, self.types), request), dict(self.state), False
+        )
 
     def rows_of(self, selection: Selection, *, outcome: bool) -> Rows:
         rows = self.evaluated(selection, dict(self.state), outcome)

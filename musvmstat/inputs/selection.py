@@ -14,7 +14,7 @@ from musvmstat.expressions.columns import ColumnType, clean, not_numbers, raw_co
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.faults import first_rows
 from musvmstat.expressions.syntax import Node
-from musvmstat.expressions.table import Table
+from musvmstat.expressions.typed_columns import TypedColumns
 from musvmstat.inputs.clock import Clock
 from musvmstat.inputs.frames import per_row
 from musvmstat.inputs.lags import Timeline, add_shifts, warn_of_frequency, warn_of_gaps
@@ -73,7 +73,7 @@ def checked_weights(weights: Array, index: pd.Index) -> Array:
     return weights
 
 
-def select(table: Table, request: Request) -> Selection:
+def select(table: TypedColumns, request: Request) -> Selection:
     data, weighting = table.data, request.weights
     clusterings = (request.cluster, request.second_cluster)
     names, needed, lenient = [*request.columns], {*request.needed}, [*request.lenient]
@@ -118,7 +118,9 @@ def select(table: Table, request: Request) -> Selection:
     )
 
 
-def _lacking(expression: Expression, table: Table, among: Array, state: dict[str, Any]) -> Array:
+def _lacking(
+    expression: Expression, table: TypedColumns, among: Array, state: dict[str, Any]
+) -> Array:
     """Which of these rows the expression has no value for."""
     lacking = np.zeros(len(among), bool)
     if among.any():

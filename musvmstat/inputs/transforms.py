@@ -16,7 +16,7 @@ from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_BASIS_DEGREE, check_design_size
 from musvmstat.expressions.binding import CONTRASTS
 from musvmstat.expressions.faults import NOT_FINITE, UNSEEN_LEVEL, PositionsError, listing
-from musvmstat.expressions.functions import FUNCTIONS, Learnt, number
+from musvmstat.expressions.vocabulary import FUNCTIONS, Stateful, number
 from musvmstat.inputs.levels import (
     as_categorical,
     find_level,
@@ -200,7 +200,7 @@ def _constraint(constraints: Any, basis: Any) -> Array | None:
     return None if constraints is None else basis().mean(axis=0, keepdims=True)
 
 
-def _regression_spline(function: Any, cyclic: bool) -> Learnt:
+def _regression_spline(function: Any, cyclic: bool) -> Stateful:
     """mgcv's cubic regression splines, as patsy has them."""
 
     def basis(x: Array, knots: Array, constraint: Array | None) -> Array:
@@ -221,7 +221,7 @@ def _regression_spline(function: Any, cyclic: bool) -> Learnt:
         knots = knots if len(knots) > 2 else np.linspace(knots[0], knots[1], 3)
         return knots, _constraint(constraints, lambda: basis(x, knots, None))
 
-    return Learnt(learn, lambda state, x, *args, **options: basis(_column(x), *state))
+    return Stateful(learn, lambda state, x, *args, **options: basis(_column(x), *state))
 
 
 def _tensor(bases: tuple[Any, ...], constraint: Array | None) -> Array:
@@ -238,12 +238,12 @@ FORMULA_FUNCTIONS: dict[str, Any] = {
     **dict.fromkeys(["factor", "as.factor"], _r_factor),
     "interaction": _interaction,
     "relevel": lambda x, ref: _factor(x, _Treatment(ref)),
-    "poly": Learnt(_learn_poly, _poly),
-    "bs": Learnt(_learn_bs, _bs),
-    "ns": Learnt(_learn_ns, _ns),
+    "poly": Stateful(_learn_poly, _poly),
+    "bs": Stateful(_learn_bs, _bs),
+    "ns": Stateful(_learn_ns, _ns),
     "cr": _regression_spline(patsy.cr, cyclic=False),
     "cc": _regression_spline(patsy.cc, cyclic=True),
-    "te": Learnt(
+    "te": Stateful(
         lambda *bases, constraints=None: _constraint(constraints, lambda: _tensor(bases, None)),
         lambda constraint, *bases, **options: _tensor(bases, constraint),
     ),

@@ -13,8 +13,8 @@ from musvmstat.expressions.binding import CONTRASTS, Expression
 from musvmstat.expressions.columns import ColumnType, numeric_share, odd_texts
 from musvmstat.expressions.evaluate import Evaluator
 from musvmstat.expressions.faults import listing
-from musvmstat.expressions.functions import is_rows
 from musvmstat.expressions.scope import not_a_column
+from musvmstat.expressions.vocabulary import is_rows
 from musvmstat.inputs.levels import (
     as_categorical,
     find_level,

@@ -17,8 +17,8 @@ from musvmstat.core.target import Target
 from musvmstat.core.targets import Decision
 from musvmstat.estimators.estimator import Estimator, Fitted, Setting
 from musvmstat.learners.deviance import plain_deviances, row_deviances
+from musvmstat.learners.picking import SMOOTH_TIE, Select, choose, summarize
 from musvmstat.learners.protocol import HeldOut, Learnt, Tuning
-from musvmstat.learners.selection import SMOOTH_TIE, Select, choose, summarize
 from musvmstat.learners.splits import TEST, Splitter, pairs
 
 Measure = Callable[[Array, Sample], Array]  # from scores to one value for each of them

@@ -8,7 +8,7 @@ from numbers import Real
 
 from musvmstat.core import numerals
 from musvmstat.core.phrases import Equation, Listing, Passage, Phrase, Remark, Term, Words
-from musvmstat.inference.dates import period_label
+from musvmstat.inference.time_values import period_label
 from musvmstat.output.content import (
     Block,
     Formula,

@@ -6,7 +6,7 @@ import pandas as pd
 
 from musvmstat.training.study import Study
 from musvmstat.utility import Utility
-from musvmstat.views import allocation, checks, coefficients, overview, predictions
+from musvmstat.views import allocation, coefficients, overview, predictions, problem_table
 
 
 class RuleMembers:
@@ -66,7 +66,7 @@ class RuleMembers:
         0    0      age   -999  out of range
         1    1  purpose  yacht  unseen level
         """
-        return checks.problems(self._study, newdata)[0]
+        return problem_table.problems(self._study, newdata)[0]
 
     def allocate(self, newdata: Any, budget: float, cost: Any = 1) -> pd.Series:
         """Decide each row, when only so much can be spent on the positive action.

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from musvmstat.solvers.score.exact import branch_and_bound
+from musvmstat.solvers.score.local_search import line_search
 from musvmstat.solvers.score.maximize import maximize_score
-from musvmstat.solvers.score.search import line_search
 from musvmstat.solvers.score.sphere import on_sphere, unit
 
 seeds = st.integers(0, 10_000)

@@ -6,7 +6,7 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.solvers.score.exact import best_sign_changes, branch_and_bound
-from musvmstat.solvers.score.search import search
+from musvmstat.solvers.score.local_search import search
 from musvmstat.solvers.score.sphere import RANK_TOLERANCE, on_sphere
 
 _ROUNDING = 1e-9

@@ -16,7 +16,7 @@ _TIE = 1e-12
 SMOOTH_TIE = 1e-5
 
 
-class Choice(NamedTuple):
+class Picks(NamedTuple):
     best: int
     one_se: int
     chosen: int
@@ -35,7 +35,7 @@ def choose(
     *,
     incumbent: bool,
     slack: float = 0.0,
-) -> Choice:
+) -> Picks:
     """Choose by `select`, on the rows whose payoffs are not NaN.
 
     An `incumbent` first candidate stays unless the choice earns more: by a paired standard error
@@ -53,4 +53,4 @@ def choose(
     if incumbent:
         lead = average(payoffs[chosen] - payoffs[0], sample)
         chosen = chosen if lead.mean > tie + (lead.se if deviances is None else 0) else 0
-    return Choice(best, one_se, chosen)
+    return Picks(best, one_se, chosen)

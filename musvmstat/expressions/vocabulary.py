@@ -14,6 +14,7 @@ import pandas as pd
 
 from musvmstat.core.errors import InputError
 from musvmstat.core.limits import MAX_CONSTANT_VALUES
+from musvmstat.core.numerals import counted
 from musvmstat.expressions.columns import is_categorical, not_numbers, plain_values
 from musvmstat.expressions.cutting import cut_at, cut_open, even_breaks
 from musvmstat.expressions.dates import as_date, comparable, date_part, holds_dates, is_date_text
@@ -21,7 +22,7 @@ from musvmstat.expressions.faults import UNSEEN_LEVEL, PositionsError, listing
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Stateful:
     """A function that remembers the training rows: `use(learn(*args), *args)`."""
 
     learn: Callable[..., Any]
@@ -29,7 +30,7 @@ class Learnt:
 
 
 @dataclass(frozen=True)
-class Statistic(Learnt):
+class Statistic(Stateful):
     """A constant that is learnt from the training rows."""
 
     use: Callable[..., Any] = lambda value, *args, **options: value
@@ -67,7 +68,7 @@ def truth(value: Any) -> Any:
 def _numeric(function: Any, count: int) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         if len(args) != count:
-            raise InputError(f"it takes {count} argument{'s' * (count > 1)}, not {len(args)}.")
+            raise InputError(f"it takes {counted(count, 'argument')}, not {len(args)}.")
         if any(isinstance(arg, tuple) for arg in args) and not any(map(is_rows, args)):
             return tuple(function(*(np.asarray(arg, float) for arg in args)).tolist())  # 0:4 / 4
         try:
@@ -195,11 +196,11 @@ def _quantile(x: Any, probs: Any = (0, 0.25, 0.5, 0.75, 1), q: Any = None, **opt
     return np.quantile(x, probs if q is None else q, **options)
 
 
-def _spread(function: Callable[..., Any], default: int) -> Learnt:
+def _spread(function: Callable[..., Any], default: int) -> Stateful:
     return _statistic(lambda x, ddof=default: function(x, ddof=ddof) if len(x) > ddof else 0.0)
 
 
-def _extreme(name: str, function: Callable[..., Any]) -> Learnt:
+def _extreme(name: str, function: Callable[..., Any]) -> Stateful:
     def learn(*args: Any, na_rm: bool = True) -> float:
         if len(args) > 1 and any(map(is_rows, args)):
             raise InputError(f"{name}() gives one number for all rows; p{name}() gives one a row.")
@@ -220,8 +221,8 @@ def _stored(value: Any) -> Any:
     return float(value) if np.ndim(value) == 0 else value
 
 
-def _rescaling(learn: Callable[..., tuple[Any, Any]]) -> Learnt:
-    return Learnt(learn, lambda state, x, *args, **options: (number(x) - state[0]) / state[1])
+def _rescaling(learn: Callable[..., tuple[Any, Any]]) -> Stateful:
+    return Stateful(learn, lambda state, x, *args, **options: (number(x) - state[0]) / state[1])
 
 
 def _special(name: str) -> Callable[..., Any]:
@@ -311,7 +312,7 @@ FUNCTIONS: dict[str, Any] = {
     "cut": _on_numbers(cut_at),
     # The binder turns cut() into these two, which no formula can spell.
     "cut at statistics": _on_numbers(cut_open),
-    "cut evenly": Learnt(
+    "cut evenly": Stateful(
         lambda x, breaks, *args, **options: even_breaks(number(x), breaks),
         lambda state, x, breaks, *args, **options: cut_open(number(x), state, *args, **options),
     ),

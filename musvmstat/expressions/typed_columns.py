@@ -12,7 +12,7 @@ from musvmstat.expressions.columns import ColumnType, clean, is_categorical, raw
 from musvmstat.expressions.faults import NOT_FINITE, RowsError, first_rows
 
 
-class Table:
+class TypedColumns:
     """Cleans each column of `data` when it is first asked for."""
 
     def __init__(self, data: pd.DataFrame, types: Mapping[str, ColumnType] | None = None) -> None:
