@@ -117,7 +117,8 @@ print(benchmark.get_margeff())
 #   for complexity chooses.
 # - **MU-SVM**: Sun's (2024) convex version of MU, with a ridge penalty.
 # - **Auto**: a rule whose kernel is learnt, so that it can find curves and interactions.
-# - **Not overdrawn**: a rule of thumb, which approves whoever is not overdrawn.
+# - **Not overdrawn**: a rule of thumb, which approves whoever is not overdrawn. We chose it knowing
+#   these data, which flatters it.
 
 # %%
 fits = {
@@ -174,8 +175,11 @@ The best fit in the sample is *{earned["in sample"].idxmax()}*, and the best out
 *{best}*, with {table.mean_utility[best]:.1f} DM an applicant against {constant.max():.1f} for the
 policy "{constant.idxmax()}". The largest shortfall, {earned.shortfall[overfit]:.1f} DM, belongs to
 *{overfit}*. Shortfalls measure overfitting only roughly, since forward validation fits to fewer loans.
+On all loans, Su's penalty chooses the
+{"linear rule, which is plain MU" if fits["penalized MU"].degree == 1 else "quadratic rule"}. The rule of thumb
+earns {table.mean_utility["not overdrawn"]:.1f} DM.
 
-**The logit earns more than {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.**
+**The logit is ahead of {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.**
 After Romano and Wolf's adjustment, the difference is significant at 5% for
 {listed(rivals.index[rivals.p_adjusted < 0.05], "none of them")}. The model confidence set keeps
 {table.in_best_set.sum()} of the {len(table)} rules, and excludes {listed(table.index[~table.in_best_set], "none")}.
@@ -189,15 +193,15 @@ validation by group, and refits nothing.
 """)
 
 # %% caption="The learnt kernel by age: NPV an applicant in DM, and the share approved"
-ages = "ifelse(age <= 25, 'to 25', ifelse(age <= 40, '26 to 40', 'over 40'))"
+ages = "ifelse(age <= 25, '19 to 25', ifelse(age <= 40, '26 to 40', '41 to 75'))"
 groups = fits["auto"].validate(**schedule, by=ages).xs("mean_utility", level="row")
 print(groups)
 
 # %% tags=["prose"]
 least, most = groups["action_rate"].idxmin(), groups["action_rate"].idxmax()
 print(f"""
-Approval is rarest in the group *{least}*, at {groups.action_rate[least]:.0%}, and commonest in the group
-*{most}*, at {groups.action_rate[most]:.0%}. The table describes the rule. Whether age may be used at all
+Approval is rarest at ages {least}, with {groups.action_rate[least]:.0%}, and commonest at ages
+{most}, with {groups.action_rate[most]:.0%}. The table describes the rule. Whether age may be used at all
 is a matter of law.
 
 ## If the payoffs are wrong
@@ -215,7 +219,7 @@ print(regrets.drop(columns=["lower", "upper"]))
 worst = regrets["regret"].idxmax()
 print(f"""
 The rule's NPV runs from {regrets.mean_utility.min():.0f} to {regrets.mean_utility.max():.0f} DM over
-these assumptions, against a range of {np.ptp(earned["out of sample"]):.0f} DM among the five estimators.
+these assumptions, whereas the choice among the five estimators moves it by {np.ptp(earned["out of sample"]):.0f} DM.
 The largest regret is {regrets.regret[worst]:.0f} DM (standard error {regrets.se[worst]:.0f}), at
 *{worst}*, where {regrets.changed[worst]:.0%} of the decisions would change. One more caution applies to
 every rule: all these loans were granted, so they say nothing about applicants whom the bank turned away.

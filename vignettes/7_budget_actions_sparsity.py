@@ -50,15 +50,13 @@ plans = {
 }
 shown = ["mean_utility", "difference", "se", "p_adjusted"]
 spent = compare(plans, test).table.loc[list(plans)]
-print(spent[["action_rate", *shown]])
+print(spent[["action_rate", *shown]].round(3))
 
 
 # %% tags=["prose"]
 def difference(row):
-    return (
-        f"{abs(row.difference):.3f} euros a client {'more' if row.difference > 0 else 'less'} "
-        f"(standard error {row.se:.3f})"
-    )
+    side = "more" if row.difference > 0 else "less"
+    return f"{abs(row.difference):.3f} euros a client (standard error {row.se:.3f}) {side}"
 
 
 earned = spent["mean_utility"]
@@ -114,7 +112,7 @@ offers = {
     "logit, three actions": logit(formula, train, menu),
 }
 widened = compare(offers, test).table
-print(widened[shown])
+print(widened[shown].round(3))
 
 # %% tags=["prose"]
 print(f"""
@@ -124,36 +122,41 @@ It earns {difference(widened.loc["auto, three actions"])} than the rule that can
 ## A short rule
 
 `penalty="l1"` puts the sum of the coefficients' sizes in place of their squares, which sets some of them
-exactly to zero. `select="1se"` takes the heaviest penalty whose cross-validated profit is within one
-standard error of the best.
+exactly to zero. The heavier the penalty, the fewer terms are left.
 """)
 
-# %%
-sparse = musvm(formula, train, profit, penalty="l1", select="1se", cv=folds)
-print(sparse.summary())
-
-# %% caption="The coefficients enter as the penalty falls."
+# %% caption="The coefficients leave as the penalty rises."
+sparse = musvm(formula, train, profit, penalty="l1", cv=folds)
 sparse.plot("path")
+
+# %% [markdown]
+# Cross-validation seeks profit, not brevity. Say that the card has room for four terms: we take the
+# lightest penalty that keeps no more.
+
+# %%
+path = sparse.cv.table
+card = sparse.update(mu=path["mu"][path["n_terms"] <= 4].min())
+print(card.summary())
 
 # %% caption="Profit a held-out client, in euros, and the difference from the first row"
 linear = {
     "L2": musvm(formula, train, profit, cv=folds),
-    "L1, best": sparse.update(select="best"),
-    "L1, one standard error": sparse,
+    "L1, cross-validated": sparse,
+    "L1, for the card": card,
 }
 short = compare(linear | {"auto": fit}, test).table.loc[[*linear, "auto"]]
 kept = {
     name: np.count_nonzero(rule.params.drop(["Intercept", "(cutoff)"]))
     for name, rule in linear.items()
 }
-print(short[shown].assign(coefficients=pd.Series(kept, dtype="Int64")))
+print(short[shown].round(3).assign(coefficients=pd.Series(kept)))
 
 # %% tags=["prose"]
-card = short.loc["L1, one standard error"]
+row = short.loc["L1, for the card"]
 print(f"""
-Beside the intercept and the cutoff, the short rule has {kept["L1, one standard error"]} of the
-{kept["L2"]} coefficients. It earns {difference(card)} than the full linear rule, and
-{card.mean_utility / short.mean_utility["auto"]:.0%} of what the learnt kernel does. A covariate that is left
+Beside the intercept and the cutoff, the card has {kept["L1, for the card"]} of the {kept["L2"]}
+coefficients. It earns {difference(row)} than the full linear rule, and
+{row.mean_utility / short.mean_utility["auto"]:.0%} of what the learnt kernel does. A covariate that is left
 out may still matter: another can stand in for it, and the balance acts through the cutoff in any case.
 
 All these figures come from a random split. The vignette on localized rules shows how much less they say

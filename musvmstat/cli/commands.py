@@ -53,7 +53,7 @@ def demo(given: Namespace) -> None:
     }
     comparison = musvmstat.compare(rules, test)
     print(comparison, flush=True)
-    _tell(fitted.report("marketing.html", test, comparison))
+    _tell(fitted.report("marketing.html", test, comparison, title="Whom to call", psi_max=(145, 5)))
 
 
 def fit(given: Namespace) -> None:
