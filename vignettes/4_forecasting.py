@@ -112,15 +112,16 @@ the difference is {abs(lead.difference):.3f} a quarter, and they disagree in {le
 p-value is {lead.p_value:.2f}, or {lead.p_adjusted:.2f} allowing for all the comparisons. The 95% model
 confidence set excludes {excluded or "no rule"}.
 
-## Does the ranking depend on the state?
+## When do the predictors help?
 
-Rules that are equal on average may each be better at times that one can foresee. Giacomini and
-White's test asks whether today's unemployment rate predicts which rule will lose less. Its theory
-needs a rolling window, here of {window} quarters, which also shows whether old data help or mislead.
+A forecast may beat another only at times that one can foresee. Giacomini and White's test asks
+whether a constant and today's unemployment rate predict a rule's lead. The fitted rules disagree too
+seldom to test one against another, so we test each against the base rate. The theory needs a rolling
+window, here of {window} quarters, which also shows whether old data help or mislead.
 """)
 
-# %% caption="Mean loss a quarter, and tests against the logit with the rolling window"
-rolling = compare(rules, start=start, step=step, window=window)
+# %% caption="Mean loss a quarter, and tests against the base rate with the rolling window"
+rolling = compare(rules, baseline="base rate", start=start, step=step, window=window)
 tests = pd.DataFrame(
     {
         "loss, expanding": -expanding.table["mean_utility"],
@@ -129,17 +130,20 @@ tests = pd.DataFrame(
         "p, given the rate": rolling.test(given="unemployment")["p_value"],
     }
 ).loc[list(rules)]
-print(tests)
+print(tests.round(3))
+
 
 # %% tags=["prose"]
+def rejected(test):
+    return ", ".join(f"*{name}*" for name in tests.index[tests[test] < 0.05]) or "no rule"
+
+
 fitted = tests.loc[["logit", "MU-SVM", "auto"]]
 helped = (fitted["loss, rolling"] < fitted["loss, expanding"]).sum()
-conditional = tests["p, given the rate"].drop("logit")
-rejected = " and ".join(f"*{name}*" for name in conditional.index[conditional < 0.05])
 print(f"""
-Forgetting old data helps {helped or "none"} of the three fitted rules. The conditional test can be
-made for {conditional.count()} of the {len(conditional)} rivals, since it needs a rival to differ from the logit
-in 30 quarters. At 5% it rejects for {rejected or "none of them"}.
+At 5%, and with no adjustment for their number, Diebold and Mariano's test of equal loss rejects for
+{rejected("p, equal loss")}, and the conditional test for {rejected("p, given the rate")}. Forgetting old
+data helps {helped or "none"} of the three fitted rules.
 
 ## Stability
 
@@ -157,7 +161,7 @@ print(periods)
 # The cost of a missed rise is an assumption. Suppose that it is half, or twice, what the rule was
 # fitted to. The *regret* is how much less a rule fitted to the true losses would lose.
 
-# %% caption="The logit under other losses, by forward validation"
+# %% caption="The logit under other losses, by forward validation in ten steps"
 others = {
     name: Utility.from_losses(
         false_positive=1, false_negative=missed, actions=("wait", "prepare")
