@@ -33,7 +33,6 @@ TABLES = {
 }
 FOR_ACTIONS = {
     "auto": partial(musvm, kernel="auto"),
-    "rbf hinge": partial(musvm, kernel="rbf"),
     "cubic hinge": partial(musvm, kernel="poly"),
     "cubic logit": partial(logit, degree=3),
     "linear logit": logit,
