@@ -113,7 +113,7 @@ TWELVE = (
         "1000 + 0.2 * MonthlyIncome",
         "3000 + 0.5 * MonthlyIncome",
     ),
-    OpenSet("mlmRev/Contraception", "use == 'N'", "livch age urban", 3, 2),
+    OpenSet("mlmRev/Contraception", "use == 'N'", "C(livch) age urban", 3, 2),
     OpenSet(
         "wooldridge/401ksubs",
         "p401k == 1",

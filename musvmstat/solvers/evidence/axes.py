@@ -7,7 +7,7 @@ from musvmstat.core.learnt_basis import Axis
 
 _KNOTS = 33
 _TAIL = 0.005  # values beyond this share of the rows, at either end, stretch no axis
-_RANK = 0.6
+_RANK = 0.75
 _MARGIN = 0.0
 _CONSTANT = 1e-13  # a spread this small beside the mean is rounding error
 _NONE = np.empty(0)

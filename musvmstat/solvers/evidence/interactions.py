@@ -95,8 +95,8 @@ def promising_interactions(
     return blocks
 
 
-_DIFFUSE = 80
-_DPOW = 1
+_DIFFUSE = 120
+_DPOW = 2
 
 
 def diffuse_block(margins: list[Margin], fit: Posterior, squares: Array) -> list[Block]:

@@ -9,19 +9,20 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import MAX_ORDER, Axis
 
-Kind = Literal["linear", "smooth", "rough", "interaction", "diffuse", "index"]
+Kind = Literal["linear", "trend", "smooth", "rough", "interaction", "diffuse", "index"]
 
 # What a part is expected to add to the log-odds, as a standard deviation.
 _TYPICAL: dict[Kind, float] = {
-    "linear": 0.25,
-    "smooth": 0.12,
-    "rough": 0.08,
+    "linear": 0.18,
+    "trend": 0.2,
+    "smooth": 0.1,
+    "rough": 0.1,
     "interaction": 0.3,
     "index": 1.0,
-    "diffuse": 0.25,
+    "diffuse": 0.3,
 }
 # Standard deviations of a log-amplitude: shared by a kind, shared by a term, and its own.
-_KIND_SPREAD, _TERM_SPREAD, _OWN_SPREAD = 0.7, 0.5, 0.6
+_KIND_SPREAD, _TERM_SPREAD, _OWN_SPREAD = 0.6, 0.7, 0.4
 _POWER = 0.5
 _SMOOTH_WIDTH = 2.5
 _ROUGH_POWER = 1.0
@@ -64,6 +65,7 @@ def curve_blocks(axis: Axis, line: int, squares: Array) -> list[Block]:
     """A smooth and a rough part on the same waves. `squares` has every wave's mean square."""
     k = np.arange(1, axis.width)
     spectra: dict[Kind, Array] = {
+        "trend": (k % 2) / k**4,
         "smooth": np.exp(-0.5 * (k / _SMOOTH_WIDTH) ** 2),
         "rough": 1 / (k**2 + _ROUGH_POWER**2),
     }
@@ -81,6 +83,6 @@ def log_amplitude_prior(blocks: Sequence[Block]) -> tuple[Array, Array]:
     covariance += _TERM_SPREAD**2 * (terms[:, None] == terms)
     covariance += _OWN_SPREAD**2 * np.eye(len(blocks))
     mean = np.log([_TYPICAL[block.kind] * block.typical for block in blocks])
-    additive = np.isin(kinds, ("linear", "smooth", "rough"))
+    additive = np.isin(kinds, ("linear", "trend", "smooth", "rough"))
     mean[additive] -= _POWER * np.log(max(1, (kinds == "linear").sum()) / 8)
     return mean, covariance
