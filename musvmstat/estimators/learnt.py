@@ -23,7 +23,7 @@ from musvmstat.estimators.logistic import Logistic, as_expansion, outcomes_of
 from musvmstat.estimators.machine import Machine, Scales, machine_rule
 from musvmstat.solvers.dispatch import check_size, solve_on_features
 from musvmstat.solvers.evidence.search import learn_kernel
-from musvmstat.solvers.logistic import FeatureSpace, solve_logistic
+from musvmstat.solvers.penalized_logit import FeatureSpace, solve_logistic
 from musvmstat.solvers.problem import FINAL_GAP, TUNING_GAP
 
 _LEARNING_ROWS = 12_000

@@ -6,7 +6,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.parallel import stop_if_abandoned
-from musvmstat.solvers.logistic import Slope
+from musvmstat.solvers.penalized_logit import Slope
 from musvmstat.solvers.problem import Intercept
 
 _STEP_TOLERANCE = 1e-4

@@ -7,8 +7,7 @@ from musvmstat.core.learnt_basis import Axis
 
 _KNOTS = 33
 _TAIL = 0.005  # values beyond this share of the rows, at either end, stretch no axis
-_RANK = 0.75
-_MARGIN = 0.0
+_RANK = 2 / 3  # the weight of a value's rank in its place, beside that of its size
 _CONSTANT = 1e-13  # a spread this small beside the mean is rounding error
 _NONE = np.empty(0)
 
@@ -43,7 +42,6 @@ def make_axis(
         return Axis(int(term), columns, weights, centre, span / 2, _NONE, _NONE, _NONE)
     scale = span * np.sqrt(mass @ ((values - centre) / span) ** 2)
     knots, positions = _warp(values, mass, max(_KNOTS, 2 * waves + 1))
-    positions = _MARGIN + (1 - 2 * _MARGIN) * positions
     count = min(waves, len(values) - 1)
     raw = Axis(int(term), columns, weights, centre, scale, knots, positions, np.zeros(count))
     means = raw.waves(values)[1:] @ mass
@@ -51,11 +49,15 @@ def make_axis(
 
 
 def _warp(values: Array, mass: Array, count: int) -> tuple[Array, Array]:
-    """Knots and their positions: half a value's rank and half its size, which tames skew."""
+    """Knots and their positions. A value's place mixes its rank and its size, which tames skew.
+
+    Its position is an arc cosine of the place, so the waves are Chebyshev's polynomials in that.
+    """
     rank = np.cumsum(mass) - mass / 2
     low, high = np.interp([_TAIL, 1 - _TAIL], rank, values)
     size = (np.clip(values, low, high) - low) / (high - low)
     t = _RANK * (rank - rank[0]) / (rank[-1] - rank[0]) + (1 - _RANK) * size
+    t = np.arccos(1 - 2 * t / t[-1]) / np.pi
     if len(values) <= count:
         return values, t
     positions = np.linspace(0, 1, count)

@@ -10,11 +10,11 @@ from musvmstat.core.learnt_basis import INDEX, Axis, products
 from musvmstat.solvers.evidence.axes import make_axis
 from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence, weighted_gram
 from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves
-from musvmstat.solvers.logistic import Outcomes
+from musvmstat.solvers.penalized_logit import Outcomes
 
 _WAVES = 16
-_SETTLED = 0.1
-_WIDTHS = (2.5, 6.0)
+_SETTLED = 0.1  # a gain in log evidence too small to pursue
+_WIDTHS = (2.5, 6.0)  # of the spectra of a slow and a quick part of the curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class IndexSearch:
                 Block("index", (INDEX,), as_factors(self.line + k), variances, typical)
             )
 
-    def starts(self, linear: Posterior, plain: Posterior) -> list[Array]:
+    def starts(self, linear: Posterior) -> list[Array]:
         """The direction in which a fit rises most, and that in which the outcome bends most."""
         covariance = weighted_gram(self.lines, self.share)
         values, vectors = np.linalg.eigh(covariance)

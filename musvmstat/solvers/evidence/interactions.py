@@ -10,15 +10,14 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.learnt_basis import MAX_ORDER, Axis, products
 from musvmstat.solvers.evidence.laplace import Posterior
 from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves
-from musvmstat.solvers.logistic import Outcomes
+from musvmstat.solvers.penalized_logit import Outcomes
 
-_AMPLITUDES = np.array([0.1, 0.2, 0.4, 0.8])
+_AMPLITUDES = np.array([0.1, 0.2, 0.4, 0.8])  # a Bayes factor is averaged over these
 _DECAY = np.array([3.0, 1.0])  # a wave's variance falls with this power of k
-_EXPECTED = 1.0  # interactions, before the rows are seen
-_LEAST_ODDS = 0.3
-_LEAST_SIGNAL = 0.03
-_MAX_WAVES = 400
-_HEREDITY = 0.3
+_LEAST_ODDS = 3.0  # for a part of its own; slighter interactions are left to the diffuse part
+_LEAST_SIGNAL = 0.03  # a feature's prior variance, over that of its estimate
+_MAX_WAVES = 400  # that are crossed with each other
+_HEREDITY = 0.3  # the chance of a term without an effect of its own, beside an average term's
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +64,12 @@ def promising_interactions(
         if len(terms) == 2 and by_term.keys() >= set(terms)
     ]
     left = right + pairs
+    # Before the rows are seen, about one interaction is expected.
     prior = np.outer(np.r_[2 * weight, np.full(len(pairs), 0.5 / max(1, len(pairs)))], weight)
     U, V = _scores(table, left, right, *outcomes.derivatives(fit.f))
     factors = _log_bayes_factors(U, V, left, right)
     odds = special.logsumexp(factors, axis=(0, 1), b=1 / factors[..., 0, 0].size)
-    odds += np.log(_EXPECTED * prior)
+    odds += np.log(prior)
     rows, columns = _spans(left), _spans(right)
     blocks: list[Block] = []
     for flat in np.argsort(-odds, axis=None, kind="stable"):
@@ -95,20 +95,18 @@ def promising_interactions(
     return blocks
 
 
-_DIFFUSE = 120
-_DPOW = 2
-
-
-def diffuse_block(margins: list[Margin], fit: Posterior, squares: Array) -> list[Block]:
-    weight = _heredity(margins, fit) ** _DPOW
+def diffuse_block(margins: list[Margin], fit: Posterior, squares: Array, room: int) -> list[Block]:
+    """One part for many slight interactions: the `room` likeliest products of two features."""
+    weight = _heredity(margins, fit) ** 2
     numbers = np.concatenate([margin.factors[:, 0] for margin in margins])
     owners = np.repeat(np.arange(len(margins)), [len(margin.factors) for margin in margins])
     variances = np.concatenate([margin.variances[0] for margin in margins]) * weight[owners]
     size = variances * squares[numbers]
-    i, j = np.nonzero(owners[:, None] < owners)
-    if not len(i) or not _DIFFUSE:
+    size[np.argsort(-size, kind="stable")[_MAX_WAVES:]] = 0.0
+    i, j = np.nonzero((owners[:, None] < owners) & (size[:, None] > 0) & (size > 0))
+    if not len(i):
         return []
-    kept = np.argsort(-size[i] * size[j], kind="stable")[:_DIFFUSE]
+    kept = np.argsort(-size[i] * size[j], kind="stable")[:room]
     i, j = i[kept], j[kept]
     factors = np.column_stack([numbers[j], numbers[i], np.zeros_like(i)])
     return [Block("diffuse", (), factors, variances[i] * variances[j] / (size[i] @ size[j]))]

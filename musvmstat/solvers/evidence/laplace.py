@@ -21,7 +21,7 @@ from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.learnt_basis import MAX_ORDER, products
 from musvmstat.core.parallel import stop_if_abandoned
 from musvmstat.solvers.evidence.prior import Block, log_amplitude_prior
-from musvmstat.solvers.logistic import Outcomes
+from musvmstat.solvers.penalized_logit import Outcomes
 
 _INTERCEPT_VARIANCE = 25.0
 _MAX_PASSES = 20

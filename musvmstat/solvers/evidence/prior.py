@@ -9,23 +9,27 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import MAX_ORDER, Axis
 
-Kind = Literal["linear", "trend", "smooth", "rough", "interaction", "diffuse", "index"]
+Kind = Literal["linear", "trend", "bend", "rough", "diffuse", "interaction", "index"]
 
 # What a part is expected to add to the log-odds, as a standard deviation.
 _TYPICAL: dict[Kind, float] = {
     "linear": 0.18,
     "trend": 0.2,
-    "smooth": 0.1,
-    "rough": 0.1,
+    "bend": 0.14,
+    "rough": 0.06,
+    "diffuse": 0.3,
     "interaction": 0.3,
     "index": 1.0,
-    "diffuse": 0.3,
 }
-# Standard deviations of a log-amplitude: shared by a kind, shared by a term, and its own.
-_KIND_SPREAD, _TERM_SPREAD, _OWN_SPREAD = 0.6, 0.7, 0.4
-_POWER = 0.5
-_SMOOTH_WIDTH = 2.5
-_ROUGH_POWER = 1.0
+_ADDITIVE = ("linear", "trend", "bend", "rough")
+_BEYOND_A_LOGIT = ("trend", "bend", "rough", "diffuse")
+_USUAL_TERMS = 8  # among more terms, each is expected to add less
+# A log-amplitude is a sum of normal deviations, with these standard deviations.
+_KIND_SPREAD = 0.6  # shared by the parts of a kind
+_TERM_SPREAD = 0.7  # by those of a term, so that a useless term fades as a whole
+_BEYOND_SPREAD = 0.8  # by those that a logit lacks, so that they fade where it is right
+_OWN_SPREAD = 0.4
+_BEND_DEGREE = 2.5  # the bend's variance falls off past this degree
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,16 +66,21 @@ def linear_blocks(axes: Sequence[Axis]) -> list[Block]:
 
 
 def curve_blocks(axis: Axis, line: int, squares: Array) -> list[Block]:
-    """A smooth and a rough part on the same waves. `squares` has every wave's mean square."""
+    """Three parts on the same waves, whose mean squares are in `squares`.
+
+    The trend is a line in the value's place, the bend is mostly a quadratic and a cubic in it,
+    and the rough part has the spectrum of a Brownian motion, which can follow a step.
+    """
     k = np.arange(1, axis.width)
     spectra: dict[Kind, Array] = {
-        "trend": (k % 2) / k**4,
-        "smooth": np.exp(-0.5 * (k / _SMOOTH_WIDTH) ** 2),
-        "rough": 1 / (k**2 + _ROUGH_POWER**2),
+        "trend": 1.0 * (k == 1),
+        "bend": np.exp(-0.5 * (k / _BEND_DEGREE) ** 4) * (k > 1),
+        "rough": 1 / (k**2 + 1.0),
     }
     return [
         Block(kind, (axis.term,), as_factors(line + k), spectrum / (spectrum @ squares[line + k]))
         for kind, spectrum in spectra.items()
+        if spectrum.any()
     ]
 
 
@@ -81,8 +90,9 @@ def log_amplitude_prior(blocks: Sequence[Block]) -> tuple[Array, Array]:
     terms = np.array([block.terms[0] if len(block.terms) == 1 else np.nan for block in blocks])
     covariance = _KIND_SPREAD**2 * (kinds[:, None] == kinds)
     covariance += _TERM_SPREAD**2 * (terms[:, None] == terms)
+    beyond = np.isin(kinds, _BEYOND_A_LOGIT)
+    covariance += _BEYOND_SPREAD**2 * np.outer(beyond, beyond)
     covariance += _OWN_SPREAD**2 * np.eye(len(blocks))
     mean = np.log([_TYPICAL[block.kind] * block.typical for block in blocks])
-    additive = np.isin(kinds, ("linear", "trend", "smooth", "rough"))
-    mean[additive] -= _POWER * np.log(max(1, (kinds == "linear").sum()) / 8)
+    mean[np.isin(kinds, _ADDITIVE)] -= np.log(max(1, (kinds == "linear").sum()) / _USUAL_TERMS) / 2
     return mean, covariance

@@ -8,21 +8,23 @@ import numpy as np
 from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import LearntBasis, products, wave_table
 from musvmstat.solvers.evidence.axes import covariate_axes
-from musvmstat.solvers.evidence.index import IndexSearch
+from musvmstat.solvers.evidence.index import Indexed, IndexSearch
 from musvmstat.solvers.evidence.interactions import (
+    Margin,
     diffuse_block,
     promising_interactions,
     term_margins,
 )
 from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence
 from musvmstat.solvers.evidence.prior import curve_blocks, first_waves, linear_blocks
-from musvmstat.solvers.logistic import Outcomes
+from musvmstat.solvers.penalized_logit import Outcomes
 
-_WAVES = 1.5
+_WAVES = 1.5  # times the cube root of the number of rows
+_PRODUCTS = 5  # times its square root: how many features interactions may add at a time
 _ROUNDS = 3
-_INDEX = True
-_NEGLIGIBLE = 1e-3
-_GATE = -2
+_ROWS_A_WEIGHT = 10  # of the rarer outcome, for each weight in the index
+_INDEX_LOG_ODDS = -4.0  # a single index is seldom the truth
+_NEGLIGIBLE = 1e-3  # a feature is dropped if the rows remove less of its prior variance
 
 
 def learn_kernel(
@@ -52,25 +54,38 @@ def learn_kernel(
         if axis.width > 1:
             blocks += curve_blocks(axis, line, squares)
     additive = fit = maximize_evidence(table, blocks, outcomes, linear)
-    margins = term_margins(axes, squares, waves // 2)
-    if diffuse := diffuse_block(margins, fit, squares):
+    fit = _with_interactions(table, term_margins(axes, squares, waves // 2), squares, fit, outcomes)
+    rarer = min(outcomes.weights @ (outcomes.y == sign) for sign in (-1, 1))
+    if len(linear.blocks) > 1 and rarer >= _ROWS_A_WEIGHT * len(axes):
+        indexed = _best_index(IndexSearch(X, axes, table, outcomes), linear, additive)
+        if indexed and indexed.evidence + _INDEX_LOG_ODDS > fit.evidence:
+            fit, axes = indexed.fit, [*axes, indexed.axis]
+    kept = np.flatnonzero(fit.determined[1:] > _NEGLIGIBLE) + 1
+    return LearntBasis(tuple(axes), fit.factors, np.sqrt(fit.variances / redundancy)).only(kept)
+
+
+def _with_interactions(
+    table: Array, margins: list[Margin], squares: Array, fit: Posterior, outcomes: Outcomes
+) -> Posterior:
+    room = int(_PRODUCTS * np.sqrt(outcomes.weights.sum()))
+    if diffuse := diffuse_block(margins, fit, squares, room):
         fit = maximize_evidence(table, [*fit.blocks, *diffuse], outcomes, fit)
     for _ in range(_ROUNDS):
-        new = promising_interactions(table, margins, fit, outcomes, int(5 * n**0.5))
+        new = promising_interactions(table, margins, fit, outcomes, room)
         if not new:
             break
         fit = maximize_evidence(table, [*fit.blocks, *new], outcomes, fit)
-    if _INDEX and len(linear.blocks) > 1:
-        search = IndexSearch(X, axes, table, outcomes)
-        found = [search.climb(start, [], None, 8) for start in search.starts(linear, fit)]
-        best = max(filter(None, found), key=lambda each: each.evidence, default=None)
-        if best and best.evidence > linear.evidence + _GATE:
-            joint = search.climb(best.direction, additive.blocks, best.fit, 4)
-            best = joint if joint and joint.evidence > best.evidence else best
-            if best.evidence > fit.evidence:
-                fit, axes = best.fit, [*axes, best.axis]
-    kept = np.flatnonzero(fit.determined[1:] > _NEGLIGIBLE) + 1
-    return LearntBasis(tuple(axes), fit.factors, np.sqrt(fit.variances / redundancy)).only(kept)
+    return fit
+
+
+def _best_index(search: IndexSearch, linear: Posterior, additive: Posterior) -> Indexed | None:
+    """An index alone or beside the additive parts; None if it explains less than a logit."""
+    found = [search.climb(start, [], None, 8) for start in search.starts(linear)]
+    alone = max(filter(None, found), key=lambda each: each.evidence, default=None)
+    if alone is None or alone.evidence < linear.evidence:
+        return None
+    joint = search.climb(alone.direction, additive.blocks, alone.fit, 4)
+    return joint if joint and joint.evidence > alone.evidence else alone
 
 
 def _design_effect(
