@@ -226,3 +226,44 @@ FURTHER = (
         1,
     ),
 )
+
+# Listed after the method was settled, and never used to change it.
+UNSEEN = (
+    OpenSet("carData/Mroz", "lfp == 'yes'", "k5 k618 age wc hc inc", 1, 1),
+    OpenSet("carData/Cowles", "volunteer == 'yes'", "neuroticism extraversion sex", 2, 3),
+    OpenSet("carData/Chile", "vote == 'Y'", "region population sex age education income", 1, 2),
+    OpenSet("AER/CPS1988", "parttime == 'yes'", "education experience ethnicity smsa region", 1, 5),
+    OpenSet(
+        "AER/DoctorVisits",
+        "visits > 0",
+        "gender age income illness reduced health private freepoor freerepat nchronic lchronic",
+        1,
+        3,
+    ),
+    OpenSet(
+        "wooldridge/crime1",
+        "narr86 > 0",
+        "pcnv avgsen tottime ptime86 qemp86 inc86 durat black hispan born60",
+        1,
+        2,
+    ),
+    OpenSet("wooldridge/fertil2", "usemeth == 1", "age educ children urban electric tv", 1, 1),
+    OpenSet(
+        "wooldridge/recid",
+        "cens == 0",
+        "workprg priors tserved felon alcohol drugs black married educ age",
+        2,
+        3,
+    ),
+    OpenSet("wooldridge/smoke", "cigs > 0", "educ cigpric white age income restaurn", 2, 3),
+    OpenSet("wooldridge/jtrain3", "unem78 == 1", "train age educ black married re74 re75", 1, 3),
+    OpenSet("modeldata/two_class_dat", "Class == 'Class1'", "A B", 1, 1),
+    OpenSet(
+        "ISLR/College",
+        "Private == 'Yes'",
+        "Apps Top10perc F_Undergrad Room_Board PhD S_F_Ratio perc_alumni Grad_Rate",
+        2,
+        1,
+    ),
+    OpenSet("survival/rotterdam", "recur == 1", "year age meno grade nodes pgr er chemo", 1, 1),
+)

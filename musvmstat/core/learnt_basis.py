@@ -120,7 +120,7 @@ class LearntBasis(Basis):
         return len(self.amplitudes)
 
     def features(self, X: Array) -> Array:
-        F = np.empty((len(X), self.width))
+        F = np.empty((len(X), self.width), order="F")
         for rows in self._blocks(len(X)):
             block = products(wave_table(self.axes, X[rows]), self.factors)
             block *= self.amplitudes[:, None]

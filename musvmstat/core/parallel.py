@@ -16,7 +16,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Workers = Literal["none", "threads", "processes"]
 
-_PROGRESS_DELAY_SECONDS = 1.5
+PROGRESS_DELAY_SECONDS = 1.5
 _BATCH_PER_WORKER = 4
 _inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -160,5 +160,5 @@ def _with_progress(
         return results
     from tqdm import tqdm
 
-    delay = 0 if progress else _PROGRESS_DELAY_SECONDS
+    delay = 0 if progress else PROGRESS_DELAY_SECONDS
     return tqdm(results, total=count, desc=label, leave=False, delay=delay)

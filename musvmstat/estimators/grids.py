@@ -8,7 +8,7 @@ import numpy as np
 from musvmstat.core.arrays import Array
 
 # On a learnt kernel: mu times the number of rows, which is 1 for the logistic loss.
-LEARNT_RATIOS = 2.0 ** np.arange(5, -2, -1)
+LEARNT_RATIOS = 2.0 ** np.arange(4, -4, -1)
 
 
 def paper_mu(n: int) -> Array:

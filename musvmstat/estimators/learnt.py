@@ -102,7 +102,7 @@ class LearntHinge(_OnLearntKernel):
             nothing = Expansion.constant(sample.X.shape[1], 0.0, "no row to learn from")
             return [nothing] * len(settings)
         order = order_by_content(counted)[0]
-        basis = _learn(counted, order)
+        basis = _learn(replace(counted, offset=None), order)
         F = basis.features(sample.X)
         scales = Scales(Scaling.identity(0), self._cutoff(sample), Scaling.identity(1))
         paths, rules = defaultdict(list), {}

@@ -13,6 +13,7 @@ from musvmstat.core.limits import MAX_HELD_OUT
 from musvmstat.core.parallel import Execution, parallel_map
 from musvmstat.core.rules import score_all
 from musvmstat.core.sample import Sample
+from musvmstat.core.stages import showing_stages
 from musvmstat.core.target import Target
 from musvmstat.core.targets import Decision
 from musvmstat.estimators.estimator import Estimator, Fitted, Setting
@@ -47,7 +48,9 @@ class Tuned:
         candidates = self.inner.grid(sample)
         tuning = self._tune(sample, candidates, seed, execution) if len(candidates) > 1 else None
         setting = candidates[tuning.chosen if tuning else 0]
-        return Learnt(self.inner.path(sample, [setting], final=True)[0], setting, tuning)
+        with showing_stages(execution):
+            (rule,) = self.inner.path(sample, [setting], final=True)
+        return Learnt(rule, setting, tuning)
 
     def held_out(self, sample: Sample, learnt: Learnt, seed: int, execution: Execution) -> HeldOut:
         return (learnt.tuning or self._tune(sample, [learnt.setting], seed, execution)).held_out

@@ -95,11 +95,16 @@ class FeatureSpace:
         return float(coef @ coef)
 
     def slope(self, coef: Array, a: Array, h: Array, mu: float, intercept: Intercept) -> Slope:
-        gradient, H = -mu * coef, np.zeros((self.width, self.width))
+        gradient = np.append(sum(a[rows] @ F for rows, F in self.kept or self._blocks()), 0.0)
+        if intercept == "penalized":
+            gradient[-1] = a.sum()
+        gradient -= mu * coef
+        return Slope(float(gradient @ gradient), lambda: self._step(gradient, h, mu, intercept))
+
+    def _step(self, gradient: Array, h: Array, mu: float, intercept: Intercept) -> Array:
+        H = np.zeros((self.width, self.width))
         for rows, F in self.kept or self._blocks():
-            stop_if_abandoned()
             scaled = F * np.sqrt(h[rows, None])
-            gradient[:-1] += a[rows] @ F
             H[:-1, :-1] += scaled.T @ scaled
             H[-1, :-1] += h[rows] @ F
         H[:, -1] = H[-1]
@@ -107,18 +112,15 @@ class FeatureSpace:
         H.flat[:: self.width + 1] *= 1 + _ROUNDING * self.width
         if intercept == "free":
             H -= np.outer(H[-1], H[-1] / H[-1, -1])
-        if intercept == "penalized":
-            gradient[-1] += a.sum()
-        else:
+        if intercept != "penalized":
             H[-1] = H[:, -1] = 0.0
         H.flat[:: self.width + 1] += mu
-        return Slope(
-            float(gradient @ gradient), lambda: linalg.cho_solve(linalg.cho_factor(H), gradient)
-        )
+        return linalg.cho_solve(linalg.cho_factor(H), gradient)
 
     def _blocks(self) -> Iterator[tuple[slice, Array]]:
-        blocks = row_blocks(len(self.X), 8 * self.width)
-        return ((rows, self.features(self.X[rows])) for rows in blocks)
+        for rows in row_blocks(len(self.X), 4 * self.width):
+            stop_if_abandoned()
+            yield rows, self.features(self.X[rows])
 
 
 def solve_logistic(

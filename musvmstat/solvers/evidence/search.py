@@ -7,6 +7,7 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import LearntBasis, products, wave_table
+from musvmstat.core.stages import begin_stage
 from musvmstat.solvers.evidence.axes import covariate_axes
 from musvmstat.solvers.evidence.index import Indexed, IndexSearch
 from musvmstat.solvers.evidence.interactions import (
@@ -35,6 +36,7 @@ def learn_kernel(
     `groups` numbers each column's term. Each of `dependent` codes sets of rows, such as clusters,
     within which outcomes may be correlated.
     """
+    begin_stage("Learning lines and curves", 0.0)
     share = outcomes.weights / outcomes.weights.sum()
     n = 1 / (share @ share)
     outcomes = replace(outcomes, weights=n * share)
@@ -53,13 +55,18 @@ def learn_kernel(
     for axis, line in zip(axes, first_waves(axes), strict=True):
         if axis.width > 1:
             blocks += curve_blocks(axis, line, squares)
-    additive = fit = maximize_evidence(table, blocks, outcomes, linear)
-    fit = _with_interactions(table, term_margins(axes, squares, waves // 2), squares, fit, outcomes)
+    additive = maximize_evidence(table, blocks, outcomes, linear)
+    begin_stage("Looking for interactions", 0.15)
+    fit = _with_interactions(
+        table, term_margins(axes, squares, waves // 2), squares, additive, outcomes
+    )
     rarer = min(outcomes.weights @ (outcomes.y == sign) for sign in (-1, 1))
     if len(linear.blocks) > 1 and rarer >= _ROWS_A_WEIGHT * len(axes):
+        begin_stage("Looking for an index", 0.45)
         indexed = _best_index(IndexSearch(X, axes, table, outcomes), linear, additive)
         if indexed and indexed.evidence + _INDEX_LOG_ODDS > fit.evidence:
             fit, axes = indexed.fit, [*axes, indexed.axis]
+    begin_stage("Fitting on all rows", 0.6)
     kept = np.flatnonzero(fit.determined[1:] > _NEGLIGIBLE) + 1
     return LearntBasis(tuple(axes), fit.factors, np.sqrt(fit.variances / redundancy)).only(kept)
 

@@ -1,0 +1,164 @@
+"""kernel="auto": what it finds, what it does not depend on, and odd samples."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from musvmstat import Utility, logit, musvm
+from musvmstat.estimators import learnt
+from musvmstat.simulation import oracle_ratio, preference
+from musvmstat.solvers.evidence.laplace import maximize_evidence
+from musvmstat.solvers.evidence.prior import Block, as_factors, log_amplitude_prior
+from musvmstat.solvers.penalized_logit import Outcomes
+
+UTILITY = Utility.from_losses(false_positive="gain", false_negative=1.5)
+MIRRORED = Utility.from_losses(false_positive=1.5, false_negative="gain")
+FORMULA = "y ~ x1 + x2 + x3 + g"
+
+
+def rows(n, log_odds=lambda d: d.x1 + d.x2**2 - 1, width=3, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(n, width))).rename(columns=lambda j: f"x{j + 1}")
+    data = data.assign(g=rng.choice(list("abc"), n), gain=rng.uniform(1, 2, n))
+    p = special.expit(log_odds(data))
+    return data.assign(p=p, y=1 * (rng.random(n) < p))
+
+
+def auto(data, formula=FORMULA, utility=UTILITY, **options):
+    return musvm(formula, data, utility, **{"kernel": "auto", "cv": 3, "n_jobs": 1, **options})
+
+
+def readings(fit):
+    (listing,) = fit._study.description.listings
+    return pd.DataFrame(listing.columns, [term.name for term in listing.columns["Covariate"]])
+
+
+def test_the_evidence_is_close_to_the_integral_that_it_approximates():
+    data = rows(300, lambda d: 0.5 + d.x1)
+    x, y = data["x1"].to_numpy(), 2 * data["y"].to_numpy() - 1
+    blocks = [Block("linear", (0,), as_factors(np.array([1])), np.ones(1))]
+    fit = maximize_evidence(np.array([x**0, x]), blocks, Outcomes(y, np.ones(300)))
+    (mean,), ((variance,),) = log_amplitude_prior(blocks)
+    a, b, theta = np.linspace(-0.5, 1.5, 41), np.linspace(0, 2.5, 51), np.linspace(-5, 3, 81)
+    likelihood = special.log_expit(y * (a[:, None, None] + b[:, None] * x)).sum(axis=2)
+    slopes = stats.norm.pdf(b[:, None], 0, np.exp(theta)) @ stats.norm.pdf(
+        theta, mean, variance**0.5
+    )
+    mass = np.outer(stats.norm.pdf(a, 0, 5), slopes) * 0.05 * 0.05 * 0.1
+    assert fit.evidence == pytest.approx(special.logsumexp(likelihood, b=mass), abs=0.3)
+
+
+def test_it_tells_lines_bends_interactions_and_useless_columns_apart():
+    data = rows(1500, lambda d: -d.x1 + d.x2**2 - 1 + d.x3 * d.x4, width=5)
+    fit = auto(data, "y ~ x1 + x2 + x3 + x4 + x5 + g")
+    found = readings(fit)
+    assert list(found["Shape"][["x1", "x2"]]) == ["falls, straight", "falls, then rises"]
+    assert found["Relevance"]["x1"] == pytest.approx(1, abs=0.2)
+    assert found["Relevance"][["x5", "g"]].max() < 0.2
+    assert found["Acts with"]["x3"].values["name0"].name == "x4"
+    assert np.abs(fit.predict(type="probability") - data["p"]).mean() < 0.04
+
+
+def test_it_is_a_logit_where_a_logit_is_right():
+    data = rows(1000, lambda d: d.x1 - d.x2)
+    ours, theirs = (fit.predict(type="probability") for fit in (auto(data), logit(FORMULA, data)))
+    assert np.abs(ours - theirs).mean() < 0.025
+
+
+def test_it_finds_the_single_index_of_the_papers_design():
+    design = preference(3)
+    fit, new = auto(design.sample(1000), design.formula, design.utility), design.sample(5000, 1)
+    assert oracle_ratio(design, new, fit.predict(new)) > 0.9
+    assert "in one index" in fit.summary().as_text()
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "hinge"}, {"regions": 2}, {"cluster": "firm"}])
+def test_order_units_and_the_positive_class_do_not_matter(options):
+    data = rows(240).assign(firm=np.arange(240) // 3, x3=lambda d: d.x3.round())
+    scores = auto(data, **options).predict(type="score")
+    other = data.sample(frac=1, random_state=0).assign(x1=lambda d: 2000 - 365 * d.x1)
+    mirrored = auto(other, utility=MIRRORED, positive=0, **options).predict(type="score")
+    np.testing.assert_allclose(-mirrored.sort_index(), scores, atol=1e-6)
+
+
+def test_the_reference_level_of_a_factor_does_not_matter():
+    data = rows(300, lambda d: d.x1 + 1.5 * (d.g == "a"))
+    renamed = data.assign(g=data["g"].replace({"a": "z"}))
+    np.testing.assert_allclose(*(auto(d).predict(type="score") for d in (data, renamed)), atol=0.02)
+
+
+def test_many_rows_are_learnt_from_in_part_and_fitted_in_full(monkeypatch):
+    monkeypatch.setattr(learnt, "_LEARNING_ROWS", 400)
+    monkeypatch.setattr(learnt, "_WARM_ROWS", 1000)
+    data = rows(6000, lambda d: d.x1 + d.x2**2 - 3)
+    p = auto(data).predict(type="probability")
+    assert p.mean() == pytest.approx(data["y"].mean())
+    assert np.abs(p - data["p"]).mean() < 0.02
+    shuffled = auto(data.sample(frac=1, random_state=0)).predict(type="probability")
+    np.testing.assert_allclose(shuffled.sort_index(), p, atol=1e-6)
+
+
+def test_copies_in_a_cluster_count_about_once():
+    data = rows(150).rename_axis("firm").reset_index()
+    copies, once = pd.concat([data] * 6, ignore_index=True), auto(data).predict(type="score")
+    told, untold = (
+        np.abs(auto(copies, cluster=cluster).predict(data, "score") - once).mean()
+        for cluster in ("firm", None)
+    )
+    assert told < 0.15 and untold > 3 * told
+
+
+def test_weights_undo_a_choice_based_sample():
+    data = rows(3000)
+    chosen = data[(data["y"] == 1) | (data.index % 3 == 0)]
+    p = auto(chosen, weights="3 - 2 * y").predict(data, "probability")
+    assert np.abs(p - data["p"]).mean() < 0.04
+
+
+def test_the_hinge_is_suns_machine_and_agrees_with_quadprog():
+    data = rows(120)
+    fit = auto(data, loss="hinge")
+    reference = fit.update(mu=fit.mu, solver="quadprog")
+    np.testing.assert_allclose(*(f.predict(type="score") for f in (fit, reference)), atol=1e-6)
+    assert fit.duality_gap <= 1e-8 and len(fit.support_vectors) and len(fit.cv.table) > 1
+    np.testing.assert_allclose(fit.votes(data).sum(axis=1), fit.predict(type="score"), atol=1e-6)
+    bounds = fit.bounds()
+    assert not bounds["guaranteed"].any() and bounds["note"].str.contains("was learnt").all()
+
+
+def test_workers_change_nothing_and_stages_are_shown(monkeypatch, capsys):
+    monkeypatch.setattr(learnt, "_THREADED_ROWS", 0)
+    data = rows(120)
+    alone, shared = auto(data, loss="hinge"), auto(data, loss="hinge", n_jobs=2, progress=True)
+    pd.testing.assert_frame_equal(alone.cv.table, shared.cv.table, check_exact=True)
+    assert "Learning lines and curves" in capsys.readouterr().err
+
+
+ODD = {
+    "separable": lambda d: d.assign(y=1 * (d.x1 > 0)),
+    "constant columns": lambda d: d.assign(x1=1.0, x2=0.3, x3=0.0),
+    "copied columns": lambda d: d.assign(x2=d.x1, x3=2 * d.x1 + 1),
+    "30 rows": lambda d: d.head(30),
+    "more columns than rows": lambda d: rows(20, width=30).drop(columns=["p", "g"]),
+    "five positives": lambda d: d.assign(y=1 * (d.index < 5)),
+    "one positive": lambda d: d.assign(y=1 * (d.index < 1)),
+    "an outlier": lambda d: d.assign(x3=np.where(d.index == 0, 1e12, d.x3)),
+    "extreme units": lambda d: d.assign(x1=1e140 * d.x1, x2=1e-140 * d.x2),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*all but determines")
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+@pytest.mark.parametrize("kind", ODD)
+def test_an_odd_sample_gives_a_certified_fit_no_worse_than_a_constant(kind, loss):
+    data = ODD[kind](rows(100).drop(columns=["p", "g"]))
+    fit = auto(data, "y ~ . - gain", None, loss=loss, cv=2)
+    scores = fit.predict(type="score")
+    assert fit.converged and np.abs(scores).max() < 100
+    assert ((scores > 0) == data["y"]).mean() >= max(data["y"].mean(), 1 - data["y"].mean())
+
+
+def test_a_factor_of_noise_with_many_levels_is_not_learnt_by_heart():
+    data = rows(200).assign(g=[f"level {i % 90}" for i in range(200)])
+    assert readings(auto(data))["Relevance"]["g"] < 0.3
