@@ -92,7 +92,7 @@ def test_the_hinge_solves_the_problem_of_the_rows_written_out_once_a_cutoff():
         {"penalty": "l1"},
         {"kernel": "poly", "degree": 2},
         {"kernel": "rbf", "tau": 0.05},
-        {"kernel": lambda A, B: A @ B.T, "mu": 0.001},
+        pytest.param({"kernel": lambda A, B: A @ B.T, "mu": 0.001}, id="own kernel"),
         {"loss": "logistic", "anchor": "logit"},
         {"kernel": "auto"},
         {"kernel": "auto", "loss": "hinge"},
