@@ -87,7 +87,7 @@ def test_an_ordinary_last_row_stays(read, last):
 
 
 def test_a_doubtful_total_stays_aloud(read):
-    with pytest.warns(MusvmWarning, match="Row 5 is kept.*drop="):
+    with pytest.warns(MusvmWarning, match="kept as data: 5.*drop="):
         assert len(read(TABLE + "Total,70,180")) == 4
 
 
@@ -137,6 +137,31 @@ def test_units_or_codes_below_the_header(read, codes):
     assert frame["day"].tolist() == list(pd.date_range("2020-01-30", periods=3))
     assert frame["x"].tolist() == [1, 2, 4]
     assert read(content, drop=2).equals(frame)
+
+
+def test_a_base_year_is_a_unit(read):
+    with pytest.warns(MusvmWarning, match="Row 2 is left out"):
+        assert read("year,x,y\n,bn,2015=100\n2001,1,5\n2002,2,6\n")["y"].tolist() == [5, 6]
+
+
+def test_a_named_first_row_of_words_stays(read):
+    with pytest.warns(MusvmWarning, match="in row 2.*missing=.*drop="):
+        assert len(read(TABLE.replace("BP,1,5", "BP,refused,unknown"))) == 3
+
+
+def test_codes_above_the_first_date_are_not_kept_in_silence(read):
+    with pytest.warns(MusvmWarning, match="kept as data: 2.*drop="):
+        assert len(read("day,x,y\n,5,2\n2020-01-30,1,5\n2020-01-31,2,6\n")) == 3
+
+
+@pytest.mark.parametrize("values", ["..,..", "NA,NA", "7,"])
+def test_a_long_label_with_values_or_their_markers_is_data(read, values):
+    assert len(read(f"{TABLE}Low and middle income countries,{values}")) == 4
+
+
+def test_a_long_name_alone_stays_aloud(read):
+    with pytest.warns(MusvmWarning, match="kept as data: 5"):
+        assert len(read(TABLE + "Saint Vincent and the Grenadines,,")) == 4
 
 
 def test_a_stray_first_cell_names_drop(read):

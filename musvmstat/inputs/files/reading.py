@@ -84,7 +84,7 @@ def read_for_fit(path: PathLike, types: Mapping[str, ColumnType], **options: Any
 
 def _read(path: PathLike, options: ReadOptions) -> pd.DataFrame:
     # Imported here, so that a fit on a frame does not pay for loading pyarrow's kernels.
-    from musvmstat.inputs.files import layout, sources, typed_formats
+    from musvmstat.inputs.files import sources, typed_formats
 
     try:
         file = Path(path).expanduser()
@@ -94,7 +94,7 @@ def _read(path: PathLike, options: ReadOptions) -> pd.DataFrame:
         file.stat()  # some libraries give no reason for an absent file
         if file.suffix.lower() in typed_formats.FORMATS:
             return typed_formats.read_typed(file, options)
-        return layout.read_table(sources.read_grid(file, options), options)
+        return sources.read_cells(file, options)
     except InputError as error:
         raise InputError(f"read_data cannot read {file}: {error}") from error.__cause__
     except OSError as error:

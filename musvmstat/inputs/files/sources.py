@@ -14,12 +14,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from musvmstat.core.errors import InputError, MusvmWarning, warn
 from musvmstat.expressions.columns import listing, plain_level
-from musvmstat.inputs.files.file_column import StoredNumber
-from musvmstat.inputs.files.layout import HEAD_ROWS, Grid
+from musvmstat.inputs.files.column_types import STORED_POINT
+from musvmstat.inputs.files.layout import HEAD_ROWS, Line, read_table
 from musvmstat.inputs.files.read_options import ReadOptions
-from musvmstat.inputs.files.table_body import Row
 
 MAX_TEXT_BYTES = 1_000_000_000
 
@@ -33,7 +34,7 @@ _UNSAVED = re.compile(
 )
 
 
-def read_grid(file: Path, options: ReadOptions) -> Grid:
+def read_cells(file: Path, options: ReadOptions) -> pd.DataFrame:
     suffix, skip = file.suffix.lower(), options.skip or 0
     if suffix in (".xlsb", ".ods", ".json", ".zip", ".pdf"):
         raise InputError(f"{suffix} is not supported. {_SAVE_AS}")
@@ -41,15 +42,15 @@ def read_grid(file: Path, options: ReadOptions) -> Grid:
         options.check("decimal", "dayfirst", "skip", "drop", "sheet")
         with library_errors("Excel"):
             values, merged = (_xls if suffix == ".xls" else _xlsx)(file, options.sheet)
-        rows = _filled([[_cell(value) for value in row] for row in values], merged)
-        return Grid(enumerate(rows[skip:], skip + 1))
+        rows = [list(map(_cell, row)) for row in _filled(list(map(list, values)), merged)]
+        return read_table(enumerate(rows[skip:], skip + 1), options)
     options.check("decimal", "dayfirst", "skip", "drop", "sep", "encoding")
     text, sep = _text(file, options.encoding), options.sep
     if declared := re.match(r'"?sep=(.)"?\s*?[\r\n]', text):  # Excel's convention
         sep, skip = sep or declared[1], skip or 1
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_BYTES))
     sep = sep or _separator(text[:_HEAD_BYTES], skip)
-    return Grid(_split(text, sep, skip), sep, is_quoted=bool(re.match(r'".*"[\r\n]+"', text)))
+    return read_table(_split(text, sep, skip), options, sep, bool(re.match(r'".*"[\r\n]+"', text)))
 
 
 def _text(file: Path, encoding: str | None) -> str:
@@ -63,13 +64,13 @@ def _text(file: Path, encoding: str | None) -> str:
     # A sample of one byte turns off the guess by language, which a table of numbers misleads.
     known = [re.sub(r"(?i)[-_]sig$", "", encoding)] if encoding else ["utf_8", "utf_16", "cp1252"]
     decoded = from_bytes(content, cp_isolation=known, steps=1, chunk_size=1, threshold=1)
-    text = str(decoded.best()) if decoded else content.decode("latin-1")
+    text = str(decoded.best())
     head = text[:_HEAD_BYTES]
-    if len(re.findall(r"[\x00-\x08\x0e-\x19]", head)) > 1 + len(head) / 100:
-        raise InputError(f"it is a binary file. {_SAVE_AS} If it is text, name its encoding=.")
-    if not decoded:
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f'it is not text in {tried}. Name its encoding, as in encoding="cp1250".')
+    if not decoded or len(re.findall(r"[\x00-\x08\x0e-\x19]", head)) > 1 + len(head) / 100:
+        raise InputError(
+            f"it is a binary file, or not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            f'{_SAVE_AS} If it is text, name its encoding, as in encoding="cp1250".'
+        )
     return _as_typed(text)
 
 
@@ -83,7 +84,7 @@ def _check_size(n_bytes: int) -> None:
         raise InputError(f"its text is past the limit of {MAX_TEXT_BYTES:,} bytes. Use Parquet.")
 
 
-def _split(text: str, sep: str, skip: int) -> Iterator[Row]:
+def _split(text: str, sep: str, skip: int) -> Iterator[Line]:
     lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text, newline=None))
     # Strict, or a quote that is never closed would swallow the rest of the file.
     rows = csv.reader(islice(lines, skip, None), delimiter=sep, skipinitialspace=True, strict=True)
@@ -158,7 +159,7 @@ def _xls(file: Path, name: str | None) -> tuple[list[Any], list[Any]]:
 
 def _sheet_name(sheets: dict[str, Any], name: str | None) -> str:
     def holds_table(rows: Any) -> bool:
-        return sum(sum(map(bool, map(_cell, row))) > 1 for row in islice(rows, HEAD_ROWS)) > 1
+        return sum(_count(row) > 1 for row in islice(rows, HEAD_ROWS)) > 1
 
     tables = [] if name else [title for title, rows in sheets.items() if holds_table(rows)]
     return chosen(tables or list(sheets), name, "sheet")
@@ -172,18 +173,22 @@ def chosen(names: list[str], name: str | None, what: str) -> str:
     raise InputError(f"it has {problem}. Set sheet= to one of {names}.")
 
 
+def _count(row: Any) -> int:
+    return sum(value not in (None, "") for value in row)
+
+
 def _cell(value: object) -> str:
-    if type(value) in (int, float):
-        return StoredNumber(value)
+    if isinstance(value, float):
+        return str(value).replace(".", STORED_POINT)
     return "" if value is None else _as_typed(str(value))
 
 
-def _filled(rows: list[list[str]], merged: list[Any]) -> list[list[str]]:
+def _filled(rows: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
     """A merged cell fills its range, but a title or a note does not spread sideways."""
     for top, bottom, left, right in sorted(merged):
         if top < len(rows) and left < len(rows[top]):
-            near = (type(cell) for row in rows[max(top - 1, 0) : top + 1] for cell in row)
-            end = right if StoredNumber in near and sum(map(bool, rows[top])) > 1 else left + 1
+            near = {type(cell) for row in rows[max(top - 1, 0) : top + 1] for cell in row}
+            end = right if near & {int, float} and _count(rows[top]) > 1 else left + 1
             for row in rows[top:bottom]:
                 row += [""] * (end - len(row))
                 row[left:end] = [rows[top][left]] * (end - left)
