@@ -90,10 +90,17 @@ def on_open_sets(methods, sets, splits):
         data, total = one.load(), 0
         for split in range(splits):
             rows = data.sample(frac=1, random_state=split)
-            total += gains(methods, one.formula, rows[:600], one.utility, rows[600:])
+            train, test = rows[:600], _with_known_levels(rows[600:], rows[:600])
+            total += gains(methods, one.formula, train, one.utility, test)
         table[one.name] = 100 * total / total["logit"]
     table = pd.DataFrame(table).T
     return pd.concat([table, table.agg(["mean", "median", "min"])]).drop(columns="logit")
+
+
+def _with_known_levels(test, train):
+    """The rows that every method can decide: none has a level that `train` lacks."""
+    factors = train.select_dtypes(exclude="number")
+    return test[test[factors.columns].isin(factors.to_dict("list")).all(axis=1)]
 
 
 def quietly(part):

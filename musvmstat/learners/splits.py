@@ -52,6 +52,12 @@ class Splitter:
         roles[counted] = drawn
         return roles
 
+    def in_order(self, sample: Sample, positions: Array) -> Array:
+        """The positions of some rows, in the order in which a seed draws from them."""
+        if not self.by_content:
+            return positions
+        return positions[order_by_content(sample.take(positions))[0]]
+
     def _backward(self, periods: Array) -> Array:
         times = np.unique(periods)
         later = times[int(np.ceil(FIRST_TRAINING_SHARE * len(times))) :]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from musvmstat import MusvmError, Utility, logit, musvm, quantile_svm, svm
+from musvmstat import MusvmError, MusvmWarning, Utility, logit, musvm, quantile_svm, svm
 from musvmstat.inference.bounds import explain_bounds
 from musvmstat.inference.theorems import Ramp
 from musvmstat.simulation import preference
@@ -136,7 +136,8 @@ def test_what_the_theorems_do_not_cover_is_named(options, reason):
 def test_vacuous_means_above_the_largest_loss():
     assert raw_fit().bounds()["note"].str.startswith("Vacuous").all()
     x = np.tile([-1.0, 1.0], 5000)
-    row = raw_fit("y ~ x", {"x": x, "y": x}, None, mu=0.5).bounds().loc["Theorem 4"]
+    with pytest.warns(MusvmWarning, match="all but determines"):
+        row = raw_fit("y ~ x", {"x": x, "y": x}, None, mu=0.5).bounds().loc["Theorem 4"]
     assert row["loss_bound"] < 0.5 < row["largest_loss"] == 1
     assert not row["vacuous"]
     assert row["note"].startswith("Informative")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special
 
-from musvmstat import Regions, Utility, musvm
+from musvmstat import MusvmWarning, Regions, Utility, musvm
 from musvmstat.core.errors import InputError, NotApplicableError
 from musvmstat.solvers import penalized_logit
 from musvmstat.solvers.logistic_gram import GramSpace
@@ -96,14 +96,15 @@ def test_a_slight_penalty_gives_the_logit_of_statsmodels(kernel):
     ],
 )
 def test_the_score_is_the_log_odds_of_a_calibrated_probability_less_the_cutoffs(options):
-    fit = musvm("y ~ x + z", rows(600), UTILITY, loss="logistic", cv=3, n_jobs=1, **options)
-    new = rows(1000, seed=1)
+    data, new = rows(600), rows(1000, seed=1)
+    fit = musvm("y ~ x + z", data, UTILITY, loss="logistic", cv=3, n_jobs=1, **options)
     p = fit.predict(new, "probability")
     np.testing.assert_allclose(
         fit.predict(new, "score"), special.logit(p) - new["z"] / 2, atol=1e-6
     )
     assert fit.duality_gap <= 1e-8
-    assert abs(p.mean() - new["p"].mean()) < 0.04
+    luck = (data["y"] - data["p"]).mean()  # which no estimator can tell from the base rate
+    assert (p - new["p"]).mean() == pytest.approx(luck, abs=0.03)
     assert np.polyfit(p, new["p"], 1)[0] == pytest.approx(1, abs=0.2)
 
 
@@ -116,7 +117,8 @@ def test_the_payoffs_play_no_part_in_the_probabilities():
 def test_a_region_never_seen_gets_the_base_rate():
     data = rows(200)
     fit = musvm("y ~ x", data, loss="logistic", mu=0.01, regions=Regions(by="g"))
-    p = fit.predict(data.head(2).assign(g="new"), "probability")
+    with pytest.warns(MusvmWarning, match="no region for them"):
+        p = fit.predict(data.head(2).assign(g="new"), "probability")
     np.testing.assert_allclose(p, data["y"].mean(), atol=0.01)
 
 

@@ -110,8 +110,9 @@ def test_a_boundary_too_ragged_for_vectors_is_embedded_as_pixels():
 
 def test_the_bounds_plot_shows_the_bounds():
     fit = example("linear")
-    drawn = fit.plot("bounds").axes[0].lines[1].get_xdata()
-    np.testing.assert_allclose(drawn, fit.bounds()["loss_bound"])
+    points = [line for line in fit.plot("bounds").axes[0].lines if len(line.get_xdata()) == 1]
+    drawn = np.concatenate([point.get_xdata() for point in points[1:]]).reshape(-1, 2)
+    np.testing.assert_allclose(drawn, fit.bounds()[["ramp_loss", "loss_bound"]])
 
 
 @pytest.mark.parametrize("kind", ["cv", "path", "margin", "boundary"])
