@@ -88,7 +88,8 @@ unweighted = fit.update(weights=None)
 
 # %% tags=["prose"]
 approved = [
-    loans["weight"][rule.predict() == 1].sum() / len(loans) for rule in (fit, unweighted)
+    loans["weight"][rule.predict(type="label") == "approve"].sum() / len(loans)
+    for rule in (fit, unweighted)
 ]
 print(f"""
 Taken at face value, the sample says that lending is {(1 - loans.repaid.mean()) / default_rate:.0f} times
@@ -105,7 +106,17 @@ that estimates only a boundary cannot: the weights must enter the fit.
 # %% caption="Average marginal effects on the probability of repayment"
 shared = {"weights": "weight", "cv": folds}
 benchmark = logit(formula, loans, npv, **shared)
-print(benchmark.get_margeff())
+effects = benchmark.get_margeff()
+print(effects)
+
+# %% tags=["prose"]
+points = 100 * effects["estimate"]
+print(f"""
+Other things equal, having no checking account changes the chance of repayment by
+{points["no_account"]:+.0f} percentage points, being overdrawn by {points["overdrawn"]:+.0f}, and a year
+more of term by {12 * points["duration"]:+.0f}. At 5%, {(effects.p_value < 0.05).sum()} of the
+{len(effects)} effects are significant.
+""")
 
 # %% [markdown]
 # ## Six rules
@@ -171,13 +182,14 @@ constant = table["mean_utility"].drop(list(rules))
 best, overfit = earned["out of sample"].idxmax(), earned["shortfall"].idxmax()
 beaten = (rivals["difference"] < 0).sum()
 print(f"""
-The best fit in the sample is *{earned["in sample"].idxmax()}*, and the best out of sample is
+Of the five fits, the best in the sample is *{earned["in sample"].idxmax()}*, and the best out of sample is
 *{best}*, with {table.mean_utility[best]:.1f} DM an applicant against {constant.max():.1f} for the
 policy "{constant.idxmax()}". The largest shortfall, {earned.shortfall[overfit]:.1f} DM, belongs to
 *{overfit}*. Shortfalls measure overfitting only roughly, since forward validation fits to fewer loans.
 On all loans, Su's penalty chooses the
 {"linear rule, which is plain MU" if fits["penalized MU"].degree == 1 else "quadratic rule"}. The rule of thumb
-earns {table.mean_utility["not overdrawn"]:.1f} DM.
+earns {table.mean_utility["not overdrawn"]:.1f} DM, which is
+{"more than any fit" if table.mean_utility.idxmax() == "not overdrawn" else "less than the best fit"}.
 
 **The logit is ahead of {"all" if beaten == len(rivals) else beaten or "none"} of its {len(rivals)} rivals.**
 After Romano and Wolf's adjustment, the difference is significant at 5% for
@@ -249,18 +261,18 @@ full = "repaid ~ log(amount) + duration + age + installment_rate + checking + sa
 dropping = musvm(full, train, npv, kernel="auto", **shared)
 final = dropping.update(missing="model")
 
-partial = dropping.predict(test)
+partial = dropping.predict(test, type="label")
 policies = {
     "model the gaps": final,
-    "drop, reject the rest": partial.fillna(-1),
-    "drop, approve the rest": partial.fillna(1),
+    "drop, reject the rest": partial.fillna("reject"),
+    "drop, approve the rest": partial.fillna("approve"),
 }
 gaps = compare(policies, test).table.loc[list(policies)]
 
 # %% tags=["hide-input"] caption="NPV an applicant on all held-out loans, in DM, and the difference from the first row"
 decided = [final.predict(test).notna().mean(), *[partial.notna().mean()] * 2]
 print(
-    gaps.assign(decided=decided)[
+    gaps.assign(decided=[f"{share:.0%}" for share in decided])[
         ["decided", "mean_utility", "difference", "se", "p_adjusted"]
     ]
 )
@@ -300,14 +312,14 @@ print(batch[["amount", "duration", "age", "checking"]].assign(decision=decisions
 # the three most negative shares are the answer. The share `(cutoff)` comes through the payoffs: here it
 # means that the term is too short for the interest to cover the risk.
 
-# %% caption="The three main reasons against four rejected applicants"
-rejected = test[final.predict(test) == -1].head(4)
+# %% caption="Up to three reasons against each of four rejected applicants, with their shares"
+rejected = test[final.predict(test, type="label") == "reject"].head(4)
 shares = final.explain(rejected).drop(columns="(baseline)")
 
 
 def reasons(row):
-    worst = row[row < 0].nsmallest(3)
-    return ", ".join(f"{name} {share:.2f}" for name, share in worst.items())
+    worst = row[row < -0.01].nsmallest(3)
+    return ", ".join(f"{name} ({share:.2f})" for name, share in worst.items())
 
 
 print(shares.apply(reasons, axis=1).to_frame("reasons"))
@@ -338,6 +350,15 @@ print(f"""
 The query gives the action of `predict` for {agree} of the {len(test)} applicants, and no score differs by
 more than {error:.0e}. As outcomes come in, `evaluate(newdata, by="month")` shows whether the rule still
 earns what it did. Those rows will not be oversampled, so pass `weights=1` with them.
+
+## What we learn
+
+The choice of estimator matters least. The five fits lie within {np.ptp(earned["out of sample"]):.0f} DM an
+applicant of each other, and a difference from the logit has a standard error of
+{rivals.se.min():.0f} to {rivals.se.max():.0f}. Fitting to the wrong recovery share costs up to
+{regrets.regret.max():.0f} DM, and rejecting every file with a gap costs
+{-gaps.difference["drop, reject the rest"]:.0f}. With a sample of this size, effort is best spent on the
+payoffs, the weights and the gaps.
 """)
 
 # %% [markdown]

@@ -96,7 +96,7 @@ close this gap. A better model does: the cubic logit is the truth here, and earn
 
 ## Samples of realistic size
 
-With {n} rows, variance matters as much as bias. MU has a non-convex objective and overfits. Sun's
+With {n} rows, variance matters as much as bias. MU has a non-convex objective and no penalty. Sun's
 MU-SVM replaces that objective by a convex one with a penalty, which makes flexible rules usable.
 We give it a Gaussian (RBF) kernel, alone and anchored on the linear logit. `kernel="auto"` takes
 the other way out: it makes the model flexible enough to be right, by learning the kernel.
@@ -144,7 +144,7 @@ figure
 def margin(run, name, rival):
     lead = 100 * (run.ratios[name] - run.ratios[rival])
     verb = "leads" if lead.mean() > 0 else "trails"
-    return f"{verb} it by {abs(lead.mean()):.1f} points ({lead.sem():.1f})"
+    return f"{verb} by {abs(lead.mean()):.1f} points ({lead.sem():.1f})"
 
 
 print("## What we learn\n\nPaired standard errors are in brackets.\n")
@@ -152,20 +152,20 @@ for name, run in runs.items():
     means = run.ratios.mean()
     rival = means[["linear logit", "cubic logit"]].idxmax()
     print(
-        f"- In {name} the best rule is the **{means.idxmax()}**, and the better logit is the "
-        f"{rival.split()[0]} one. The RBF MU-SVM {margin(run, 'RBF MU-SVM', rival)}, and the "
+        f"- In {name} the best rule is the **{means.idxmax()}**. Against the better logit, the "
+        f"{rival.split()[0]} one, the RBF MU-SVM {margin(run, 'RBF MU-SVM', rival)}, and the "
         f"learnt kernel {margin(run, 'learnt kernel', rival)}."
     )
 worst = pd.DataFrame({name: run.ratios.mean() for name, run in runs.items()}).min(axis=1)
 print(f"""
 In Preferences 1 and 2 the cubic logit is the true model, and someone who knew that should use it.
 The case for a flexible rule is that one does not know. In its worst design the linear logit earns
-{worst["linear logit"]:.0%} of the oracle's utility, the cubic logit {worst["cubic logit"]:.0%}, the
-RBF MU-SVM {worst["RBF MU-SVM"]:.0%}, the anchored one {worst["anchored RBF"]:.0%}, and the learnt
+{worst["linear logit"]:.0%} of the oracle's utility, the cubic logit {worst["cubic logit"]:.0%}, cubic MU
+{worst["cubic MU"]:.0%}, the RBF MU-SVM {worst["RBF MU-SVM"]:.0%}, the anchored one {worst["anchored RBF"]:.0%}, and the learnt
 kernel {worst["learnt kernel"]:.0%}.
 
-These designs were made to be hard for a linear logit. Real data are often kinder to it, as the
-other vignettes let you check. `musvmstat replicate` runs the whole of Sun's experiment.
+These designs were made to be hard for a linear logit, and they were among those that shaped the
+learnt kernel. Real data are often kinder to the logit, as the other vignettes let you check. `musvmstat replicate` runs the whole of Sun's experiment.
 """)
 
 # %% [markdown]

@@ -84,7 +84,7 @@ quarters. The rule prepared for {(rose & prepared).sum()} of them and gave
 A constant action is a weak rival. A forecaster would try a logit, and before that plain momentum:
 prepare whenever unemployment has just risen. That rule has no parameters, so it enters as an
 expression. A second outside rule is the probability of a rise in the first {start} quarters, cut at
-$c(x)$: it uses the losses, and no predictor. The last rival learns its kernel at every refit.
+$c(x)$: it uses the losses, and no predictor. The rule *auto* learns its kernel at every refit.
 """)
 
 # %%
@@ -100,6 +100,16 @@ rules = {
 expanding = compare(rules, start=start, step=step)
 print(expanding)
 
+# %% tags=["hide-input"] caption="Loss saved so far, against always preparing. A rule gains where its line rises."
+figure, axes = plt.subplots(figsize=(6.8, 2.8))
+for name in ("logit", "MU-SVM", "auto"):
+    steps = rules[name].validate(start=start, step=step, decisions=True)
+    axes.plot((steps["utility"] + (steps["outcome"] == -1)).cumsum(), label=name)
+axes.axhline(0, color="grey", linewidth=0.8)
+axes.set(ylabel="cumulative loss saved")
+axes.legend()
+figure
+
 # %% tags=["prose"]
 table = expanding.table
 best, lead = table["mean_utility"].idxmax(), table.loc["MU-SVM"]
@@ -107,8 +117,8 @@ excluded = ", ".join(f"*{name}*" for name in table.index[~table["in_best_set"]])
 print(f"""
 The smallest loss, {-table.mean_utility[best]:.2f} a quarter, belongs to *{best}*. With the same
 predictors,
-**{"the logit loses less than the MU-SVM" if lead.difference < 0 else "the MU-SVM does at least as well as the logit"}**:
-the difference is {abs(lead.difference):.3f} a quarter, and they disagree in {lead.disagreements:.0f} quarters. The
+the MU-SVM loses {abs(lead.difference):.3f} a quarter {"more" if lead.difference < 0 else "less"} than the logit. They disagree in
+{lead.disagreements:.0f} quarters, and the difference is {"significant" if lead.p_adjusted < 0.05 else "not significant"}: the
 p-value is {lead.p_value:.2f}, or {lead.p_adjusted:.2f} allowing for all the comparisons. The 95% model
 confidence set excludes {excluded or "no rule"}.
 
@@ -130,7 +140,7 @@ tests = pd.DataFrame(
         "p, given the rate": rolling.test(given="unemployment")["p_value"],
     }
 ).loc[list(rules)]
-print(tests.round(3))
+print(tests.map("{:.3f}".format, na_action="ignore"))
 
 
 # %% tags=["prose"]
@@ -151,7 +161,9 @@ The US economy was calmer after 1984, so a rule's worth may have changed. `by=` 
 """)
 
 # %% caption="The MU-SVM's gain over each period's better constant action"
-period = pd.Series("since 1985", macro.index).where(macro["date"] >= "1985", "before")
+period = pd.Series("1985 and after", macro.index).where(
+    macro["date"] >= "1985", "1984 and before"
+)
 periods = fit.validate(start=start, step=step, by=period).xs("gain", level="row")
 print(periods)
 
@@ -173,15 +185,18 @@ print(regrets.drop(columns=["lower", "upper"]))
 
 # %% tags=["prose"]
 episodes = (rose & ~rose.shift(fill_value=False)).sum()
-early, late = periods.loc["before"], periods.loc["since 1985"]
+early, late = periods.loc["1984 and before"], periods.loc["1985 and after"]
 latest = fit.predict(macro, type="label").iloc[-1]
 print(f"""
 ## What we learn
 
-The MU-SVM's gain over a constant action is
-{"distinguishable" if gain.lower > 0 else "not distinguishable"} from zero. It is {early.estimate:.2f} a quarter
-up to 1984 (standard error {early.se:.2f}) and {late.estimate:.2f} afterwards ({late.se:.2f}). Of the
-{len(table)} rules, {table.in_best_set.sum()} remain in the confidence set. Halving or doubling the cost of
+The predictors matter more than the estimator. The three fitted rules lose
+{fitted["loss, expanding"].min():.2f} to {fitted["loss, expanding"].max():.2f} a quarter, momentum
+{-table.mean_utility["momentum"]:.2f} and the base rate {-table.mean_utility["base rate"]:.2f}, yet
+{table.in_best_set.sum()} of the {len(table)} rules remain in the confidence set. The MU-SVM's gain over a constant
+action is {"distinguishable" if gain.lower > 0 else "not distinguishable"} from zero. It is {early.estimate:.2f} a quarter
+up to 1984 (interval {early.lower:.2f} to {early.upper:.2f}) and {late.estimate:.2f} afterwards
+({late.lower:.2f} to {late.upper:.2f}). Halving or doubling the cost of
 a missed rise changes at most {regrets.changed.max():.0%} of the logit's decisions, and the regret is
 significant in {(regrets.lower > 0).sum() or "neither"} of the two cases. For the last quarter of the data,
 {macro.index[-1].to_period("Q")}, the MU-SVM says *{latest}*.

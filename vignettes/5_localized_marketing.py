@@ -98,7 +98,7 @@ at_random.plot()
 # The rows are in order of date, and the bank's success changed greatly. A random split lets a rule
 # recognize a good period by its month and day, which is of no use for next year's calls.
 
-# %% tags=["hide-input"] caption="The share of clients who subscribed, in fifty consecutive blocks of calls."
+# %% tags=["hide-input"] caption="The share of clients who subscribed, in fifty consecutive blocks of calls. The line divides the earlier calls from the later."
 blocks = np.arange(len(clients)) * 50 // len(clients)
 figure, axes = plt.subplots(figsize=(6.8, 2.4))
 axes.bar(np.arange(1, 100, 2), 100 * clients["subscribed"].groupby(blocks).mean(), width=1.7)
@@ -138,6 +138,8 @@ def against_logit(result, name):
     size = f"{abs(row.difference):.3f} euros a client (standard error {row.se:.3f})"
     if row.difference == 0:
         return "earns the same as the logit"
+    if row.p_adjusted >= 0.05:
+        return f"differs from the logit by only {size}, which is within noise"
     return (
         f"beats the logit by {size}"
         if row.difference > 0
@@ -149,15 +151,15 @@ beaten = earned["later calls"][list(rules)] < earned["later calls"].iloc[-1]
 print(f"""
 ## What we learn
 
-On the random split the localized rule {against_logit(at_random, "localized")}, and the learnt kernel
+On the random split the localized rule {against_logit(at_random, "localized")}. The learnt kernel
 {against_logit(at_random, "auto")}. On later calls the localized rule
 {against_logit(in_time, "localized")}, and the learnt kernel
 {against_logit(in_time, "auto")}.
 
 Now look at the last row of the table. The share who subscribe went from
 {earlier.subscribed.mean():.1%} in the earlier calls to {later.subscribed.mean():.1%} in the later ones,
-and on those, calling everyone whose balance could repay the call beats {beaten.sum() or "none"} of the
-{len(rules)} fitted rules. No estimator protects against a change in the population, and the intervals
+and on those, calling everyone whose balance could repay the call beats
+{"all" if beaten.all() else beaten.sum() or "none"} of the {len(rules)} fitted rules. No estimator protects against a change in the population, and the intervals
 above, which treat clients as independent draws, do not measure that risk. Validate in the order
 in which the rule will be used.
 """)

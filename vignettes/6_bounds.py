@@ -76,7 +76,7 @@ verdict = (
 )
 print(f"""
 With {n:,} rows the expected loss is at most **{promised:.2f}**, which is
-{"below" if promised < constant else "above"} the constant action's {constant:.2f}. {verdict}. That
+{abs(promised - constant):.2f} {"below" if promised < constant else "above"} the constant action's {constant:.2f}. {verdict}. That
 asks more than the bound on the loss does, since the constant action's loss must be estimated too.
 
 Mind which rule is covered. The bound is for the mean loss of the rules along the way, which were
@@ -156,7 +156,7 @@ print(f"""
 The bound is lowest, at {along["Theorem 4"][tightest]:.1f}, where $n \\mu$ is {tightest:g} and the rule
 truly loses {along["true loss"][tightest]:.2f}. At {useful or "none"} of the {len(along)} penalties does it
 prove that the rule beats a constant action. Nor does the sample size help by itself. The paper's grid keeps
-$n \\mu$ fixed as $n$ grows, so the complexity term stays where it is: from {sizes[0]} to {sizes[-1]} rows
+$n \\mu$ fixed as $n$ grows, so the complexity term stays where it is: from {sizes[0]:,} to {sizes[-1]:,} rows
 the bound goes from {fast.iloc[0, 0]:.0f} to {fast.iloc[-1, 0]:.0f}. With a penalty that falls more
 slowly the bound does shrink, from {slow.iloc[0, 0]:.1f} to {slow.iloc[-1, 0]:.1f}; at the largest size that
 rule truly loses {slow.iloc[-1, 1]:.2f}, against {fast.iloc[-1, 1]:.2f}.

@@ -50,13 +50,13 @@ plans = {
 }
 shown = ["mean_utility", "difference", "se", "p_adjusted"]
 spent = compare(plans, test).table.loc[list(plans)]
-print(spent[["action_rate", *shown]].round(3))
+print(spent[["action_rate", *shown]])
 
 
 # %% tags=["prose"]
 def difference(row):
     side = "more" if row.difference > 0 else "less"
-    return f"{abs(row.difference):.3f} euros a client (standard error {row.se:.3f}) {side}"
+    return f"{abs(row.difference):.3f} euros a client {side} (standard error {row.se:.3f})"
 
 
 earned = spent["mean_utility"]
@@ -64,7 +64,8 @@ print(f"""
 With no budget the rule calls {spent.action_rate["auto, no budget"]:.0%} of the clients. Held to
 {calls:,} calls, it keeps {earned["auto, by gain"] / earned["auto, no budget"]:.0%} of that profit. The logit,
 ranked in the same way, earns {difference(spent.loc["logit, by gain"])}. Ranked by probability, it earns
-{earned["logit, by probability"] / earned["logit, by gain"]:.0%} of what it does by gain.
+{earned["logit, by probability"] / earned["logit, by gain"]:.0%} of what it does by gain. The warning
+names the held-out values that are unlike any in training; those clients still get a decision.
 
 What would another budget earn? The plot answers from the training rows alone, each ranked by a rule
 that was fitted without it.
@@ -112,12 +113,12 @@ offers = {
     "logit, three actions": logit(formula, train, menu),
 }
 widened = compare(offers, test).table
-print(widened[shown].round(3))
+print(widened[shown])
 
 # %% tags=["prose"]
 print(f"""
 The rule writes to {(actions == "write").mean():.0%} of the clients and calls {(actions == "call").mean():.0%}.
-It earns {difference(widened.loc["auto, three actions"])} than the rule that can only call or skip.
+Against the rule that can only call or skip, it earns {difference(widened.loc["auto, three actions"])}.
 
 ## A short rule
 
@@ -149,14 +150,14 @@ kept = {
     name: np.count_nonzero(rule.params.drop(["Intercept", "(cutoff)"]))
     for name, rule in linear.items()
 }
-print(short[shown].round(3).assign(coefficients=pd.Series(kept)))
+print(short[shown].assign(coefficients=pd.Series(kept)))
 
 # %% tags=["prose"]
 row = short.loc["L1, for the card"]
 print(f"""
 Beside the intercept and the cutoff, the card has {kept["L1, for the card"]} of the {kept["L2"]}
-coefficients. It earns {difference(row)} than the full linear rule, and
-{row.mean_utility / short.mean_utility["auto"]:.0%} of what the learnt kernel does. A covariate that is left
+coefficients. Against the full linear rule it earns {difference(row)}, and it keeps
+{row.mean_utility / short.mean_utility["auto"]:.0%} of what the learnt kernel earns. A covariate that is left
 out may still matter: another can stand in for it, and the balance acts through the cutoff in any case.
 
 All these figures come from a random split. The vignette on localized rules shows how much less they say

@@ -1,6 +1,6 @@
 """What a reader should know before trusting an interval."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +106,24 @@ def few_disagreements(rule: Scored, other: Scored, names: str) -> Iterator[Cavea
         yield Caveat(
             f"{names} differ on only {count} of the scored rows, so the interval for their "
             "difference comes from the stakes in those rows, not from the standard error alone.",
+            warning=False,
+        )
+
+
+def few_disagreements_with(baseline: str, rules: Mapping[str, Scored]) -> Iterator[Caveat]:
+    """The same for several rules, where those that seldom differ share one note."""
+    base = rules[baseline]
+    counts = {name: count_rows(base.sample, disagreements(rules[name], base)) for name in rules}
+    few = [name for name, count in counts.items() if 0 < count < FEW_DISAGREEMENTS]
+    shared = few if len(few) > 1 and base.target.actions else []
+    for name, rule in rules.items():
+        if name != baseline and name not in shared:
+            yield from few_disagreements(rule, base, f'"{name}" and "{baseline}"')
+    if shared:
+        listed = ", ".join(f'"{name}" on {counts[name]}' for name in shared)
+        yield Caveat(
+            f'Some rules differ from "{baseline}" on few of the scored rows: {listed}. Their '
+            "intervals come from the stakes in those rows, not from the standard error alone.",
             warning=False,
         )
 

@@ -159,9 +159,7 @@ def _interval_caveats(
 ) -> Iterator[Caveat]:
     base = rules[baseline]
     yield from caveats.few_units(base.sample)
-    for name, rule in rules.items():
-        if name != baseline:
-            yield from caveats.few_disagreements(rule, base, f'"{name}" and "{baseline}"')
+    yield from caveats.few_disagreements_with(baseline, rules)
     if base.target.actions:
         constants = [rules[name] for name in entrants.constants]
         constant = max(constants, key=lambda rule: rule.mean)

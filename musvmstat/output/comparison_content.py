@@ -1,5 +1,6 @@
 """A comparison of rules as content, and as a plot."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +11,11 @@ from musvmstat.inference.contest import Contest
 from musvmstat.output.content import Block, Document, Note, Paragraph, Table, Text, joined, markup
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _ESTIMATES = ["difference", "se", "lower", "upper"]
+_FAR = 4  # times the width of the rules' intervals
 
 
 def document(compared: Compared) -> Document:
@@ -25,6 +28,20 @@ def blocks(compared: Compared) -> list[Block]:
     if compared.contest is not None:
         tables.append(_tests(compared, compared.contest))
     return [Paragraph(compared.method), *tables, Paragraph(_verdict(compared)), *notes]
+
+
+def leader(compared: Compared) -> Text:
+    """Which rule earned most, and whether the rows single it out."""
+    table = compared.table
+    best = table["mean_utility"].idxmax()
+    sentence = markup("Among the rules compared, **{best} did best**", best=_quoted(best))
+    if "in_best_set" not in table:
+        return sentence, "."
+    rivals = table.index[table["in_best_set"]].drop(best, errors="ignore")
+    if not len(rivals):
+        return sentence, f", and is alone in the {_level(compared)} best set."
+    others = _quoted(rivals[0]) if len(rivals) == 1 else f"{len(rivals)} others"
+    return sentence, f", but {others} could be as good."
 
 
 def caption(compared: Compared) -> Text:
@@ -45,7 +62,11 @@ def plot(compared: Compared) -> "Figure":
     table = compared.table
     figure, axes = style.new_axes(height=1.1 + 0.36 * len(table))
     axes.axvline(0, color=style.INK, linewidth=0.9)
+    far = _far_constants(compared)
     for row, (name, lead) in enumerate(table.iterrows()):
+        if name in far:
+            _point_off_scale(axes, row, lead["difference"])
+            continue
         colour = style.GREY if name in compared.constants else style.BLUE
         fill = colour if lead.get("in_best_set", True) else "white"
         axes.plot([lead["lower"], lead["upper"]], [row, row], color=colour, linewidth=2)
@@ -62,6 +83,32 @@ def plot(compared: Compared) -> "Figure":
         ]
         style.legend(figure, list(zip(marks, ["in the best set", "outside it"], strict=True)))
     return style.finished(figure)
+
+
+def _far_constants(compared: Compared) -> list[str]:
+    """Constant rules so much worse that drawing them to scale would hide the other differences."""
+    table = compared.table
+    rules = table.drop(index=list(compared.constants))
+    low, high = np.fmin(rules["lower"].min(), 0), np.fmax(rules["upper"].max(), 0)
+    if low == high:
+        return []
+    edge = low - _FAR * (high - low)
+    return [name for name in compared.constants if table["upper"][name] < edge]
+
+
+def _point_off_scale(axes: "Axes", row: int, difference: float) -> None:
+    from musvmstat.output import style
+
+    value = numerals.with_minus_signs(numerals.number(difference, 3))
+    axes.text(
+        0.02,
+        row,
+        f"\N{LEFTWARDS ARROW} {value}, off the scale",
+        transform=axes.get_yaxis_transform(),
+        color=style.GREY,
+        va="center",
+        backgroundcolor="white",
+    )
 
 
 def _estimates(compared: Compared) -> Table:
@@ -125,14 +172,19 @@ def _verdict(compared: Compared) -> Text:
     else:
         is_clear, is_tested = others["lower"] * others["upper"] > 0, others["lower"].notna()
     found = {
-        "Earns more than": is_clear & (others["difference"] > 0),
-        "Earns less than": is_clear & (others["difference"] < 0),
-        "Not distinguished from": is_tested & ~is_clear,
-        "For want of a standard error, no test can be made against": ~is_tested,
+        "{rules} {earn} more than {baseline}.": is_clear & (others["difference"] > 0),
+        "{rules} {earn} less than {baseline}.": is_clear & (others["difference"] < 0),
+        "{rules} {be} not distinguished from {baseline}.": is_tested & ~is_clear,
+        "For want of a standard error, no test can be made of {rules}.": ~is_tested,
     }
     sentences = [
-        f"{verdict} {_quoted(compared.baseline)}: {', '.join(map(_quoted, others.index[rows]))}."
-        for verdict, rows in found.items()
+        template.format(
+            rules=_listed(others.index[rows]),
+            earn="earns" if rows.sum() == 1 else "earn",
+            be="is" if rows.sum() == 1 else "are",
+            baseline=_quoted(compared.baseline),
+        )
+        for template, rows in found.items()
         if rows.any()
     ]
     if "p_adjusted" in others and is_tested.any():
@@ -144,6 +196,11 @@ def _verdict(compared: Compared) -> Text:
 
 def _level(compared: Compared) -> str:
     return f"{100 * compared.level:g}%"
+
+
+def _listed(names: Iterable[str]) -> str:
+    *first, last = map(_quoted, names)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _quoted(name: str) -> str:

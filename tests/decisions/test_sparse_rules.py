@@ -79,7 +79,9 @@ def test_the_default_path_runs_from_no_term_to_all():
     assert path.index.tolist() == fit.cv.table["mu"].tolist()
     np.testing.assert_allclose(path.loc[fit.mu], fit.params, atol=1e-7)
     assert (fit.params[["x1", "x2", "area[T.c]"]] != 0).all() and (fit.params == 0).any()
-    assert fit.plot("path").axes[0].get_ylabel().startswith("Coefficient")
+    figure = fit.plot("path")
+    assert figure.axes[0].get_ylabel().startswith("Coefficient")
+    assert "(cutoff)" not in [text.get_text() for text in figure.legends[0].get_texts()]
 
 
 def test_a_summary_lists_all_of_a_factors_columns_or_none(tmp_path):

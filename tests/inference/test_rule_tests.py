@@ -103,7 +103,7 @@ def test_rules_that_never_differ_where_it_matters_are_tied():
     assert (table[["p_value", "p_adjusted"]] == 1).all(axis=None) and table["in_best_set"].all()
     for given in (None, "size"):
         assert found.test(given).loc[table.index, "p_value"].tolist() == [1, 1]
-    assert 'Not distinguished from "a": "same", "free"' in " ".join(found.as_text().split())
+    assert '"same" and "free" are not distinguished from "a"' in " ".join(found.as_text().split())
 
 
 def test_a_test_that_cannot_be_made_is_called_that():
@@ -111,7 +111,20 @@ def test_a_test_that_cannot_be_made_is_called_that():
         found = compared(data=NEW.assign(t=1), time="t")
     for text in (found.as_text(), found.as_html(), found.as_latex()):
         text = " ".join(text.split())
-        assert "no test can be made" in text and "Not distinguished" not in text
+        assert "no test can be made" in text and "not distinguished" not in text
     assert found.table["p_adjusted"].isna().all() and found.table["in_best_set"].all()
     with pytest.warns(MusvmWarning, match="cannot be made: there is no standard error"):
         assert found.test("size")["p_value"].isna().all()
+
+
+def test_rules_that_seldom_differ_from_the_baseline_share_one_note():
+    text = compared({"a": "x > 0", "b": "x > 0.03", "c": "x > -0.03"}).as_text()
+    b, c = NEW["x"].between(0, 0.03).sum(), NEW["x"].between(-0.03, 0).sum()
+    assert f'few of the scored rows: "b" on {b}, "c" on {c}.' in " ".join(text.split())
+
+
+def test_a_far_constant_does_not_set_the_scale_of_the_plot():
+    found = compared({"a": "x > 0", "b": "x > 0.3"}, pd.concat([NEW] * 30, ignore_index=True))
+    (axes,) = found.plot().axes
+    assert axes.get_xlim()[0] > found.table["upper"].min()
+    assert "off the scale" in axes.texts[0].get_text()

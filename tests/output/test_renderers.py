@@ -156,6 +156,11 @@ def test_frames_become_tables():
     assert table.alignment == "lrrl"
 
 
+def test_an_estimate_and_its_error_share_their_decimals():
+    row = {"estimate": 123.456, "se": 1.234, "p_value": 1e-9, "action_rate[call]": 0.254}
+    assert frame_table(pd.DataFrame([row])).rows == [("0", "123.5", "1.2", "<0.001", "25%")]
+
+
 def test_figures_display_in_a_notebook_and_leave_settings_alone():
     before = {key: value for key, value in matplotlib.rcParams.items() if key != "backend"}
     document = everywhere("x")

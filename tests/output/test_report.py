@@ -106,7 +106,9 @@ def test_compare_takes_fits_or_a_comparison(tmp_path, monkeypatch):
         for given in (others, compared)
     ]
     assert pages[0] == pages[1]
-    assert "Earns less than &#34;this rule&#34;: &#34;the logit&#34;" in pages[0]
+    assert re.search(r"&#34;the logit&#34;[^.]* earns? less than &#34;this rule&#34;", pages[0])
+    best = compared.table["mean_utility"].idxmax()
+    assert f"&#34;{best}&#34; did best" in pages[0].partition("<h2")[0]
 
 
 def test_the_recorded_call_makes_the_same_fit():

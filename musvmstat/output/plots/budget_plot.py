@@ -32,7 +32,7 @@ def budget(names: Names, unseen: Sample | None = None) -> Figure:
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(
         xlim=(0, 1),
-        xlabel=f"Share of the rows given {style.shortened(names.action(1))}",
+        xlabel=f'Share of the rows given "{style.shortened(names.action(1))}"',
         ylabel="Utility per row, out of sample",
     )
     style.legend(figure, entries, columns=2)

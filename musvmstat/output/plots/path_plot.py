@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.description import MU
+from musvmstat.core.rules import CUTOFF
 from musvmstat.output import style
 from musvmstat.output.naming import Names
 from musvmstat.output.plots import candidates
@@ -48,6 +49,9 @@ def _coefficients(axes: Axes, names: Names, mu: Array, positions: Array) -> list
     study, spread = names.study, measures.spreads(names.study)
     along = [measures.standardized(study, spread, study.path[j]) for j in positions]
     table = pd.concat(along, axis="columns").dropna()
+    if study.description.selects_terms and len(table) > 1:
+        # The L1 penalty spares the cutoff, whose line would dwarf those that it acts on.
+        table = table.drop(index=CUTOFF, errors="ignore")
     table = table.loc[table.abs().max(axis="columns").nlargest(_MOST_LINES).index]
     named, rest = table.iloc[: len(style.COLOURS)], table.iloc[len(style.COLOURS) :]
     entries: list[Entry] = [

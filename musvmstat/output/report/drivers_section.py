@@ -55,7 +55,8 @@ def _importance(names: Names, found: Drivers) -> Table:
             "What each covariate is worth, in {measure} per row out of sample",
             measure=names.study.target.words.measure,
         ),
-        note="Covariates that stand in for each other share their worth. "
+        note="Covariates that stand in for each other share their worth. Each row keeps its own "
+        "payoffs, so what a column earns through them is not counted. "
         + (f"The other {rest} are worth less." if rest else ""),
     )
 

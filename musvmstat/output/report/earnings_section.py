@@ -1,6 +1,7 @@
 """What the rule earns on rows that it has not seen."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from musvmstat.core import numerals
 from musvmstat.inference.assessment import Assessment
@@ -32,7 +33,10 @@ def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
         )
     if (compared := evidence.compared) is not None:
         figure = Figure(comparison_content.plot(compared), comparison_content.caption(compared))
-        yield Section("Compared with other rules", [*comparison_content.blocks(compared), figure])
+        said = evidence.assessment.caveats if evidence.assessment else ()
+        unsaid = tuple(caveat for caveat in compared.caveats if caveat not in said)
+        shown = comparison_content.blocks(replace(compared, caveats=unsaid))
+        yield Section("Compared with other rules", [*shown, figure])
     if evidence.sensitivity is not None:
         yield Section("Under other payoffs", [*sensitivity_content.blocks(evidence.sensitivity)])
 

@@ -9,6 +9,7 @@ from musvmstat.inference.assessment import Assessment, verdict
 from musvmstat.inference.evidence import Evidence
 from musvmstat.inference.intervals import Interval
 from musvmstat.inference.seed_effect import TOLERATED
+from musvmstat.output import comparison_content
 from musvmstat.output.content import Block, Highlights, Note, Paragraph, Span, Text, joined, markup
 from musvmstat.output.naming import Names
 from musvmstat.output.report import timeline_section
@@ -31,6 +32,8 @@ _VERDICTS = {
 def blocks(names: Names, evidence: Evidence) -> Iterator[Block]:
     yield Highlights(list(_highlights(names, evidence)))
     sentences = [names.say(names.study.target.words.purpose), *_out_of_sample(names, evidence)]
+    if evidence.compared is not None:
+        sentences.append(comparison_content.leader(evidence.compared))
     yield Paragraph(joined(" ", sentences))
     if evidence.latest is not None:
         yield Paragraph(timeline_section.forecast(names, evidence.latest))
