@@ -60,6 +60,9 @@ def to_frame(data: Any) -> pd.DataFrame:
         data = pd.DataFrame(data)
     if not isinstance(data, pd.DataFrame):
         advice = " For one row, use data.iloc[[i]]." if isinstance(data, pd.Series) else ""
+        if isinstance(data, list | tuple):
+            odd = next(i for i, row in enumerate(data) if not isinstance(row, Mapping))
+            advice = f" Its item {odd} is {data[odd]!r:.40}, where a dict is needed."
         raise InputError(
             "The data must be a pandas or polars frame, a dict of columns or a list of dicts, not "
             f"{type(data).__name__}.{advice}"
@@ -149,6 +152,9 @@ def _convert(column: pd.Series, missing: Array, like: ColumnType) -> Any:
         converted = pd.to_datetime(values.astype(str), format="ISO8601", errors="coerce")
     else:
         converted = pd.to_numeric(values, errors="coerce").astype(float)
+    if like.kind == "bool" and values.dtype.kind == "O":  # one stray word makes all of them text
+        truths = values.astype(str).str.lower().map({"true": 1.0, "false": 0.0})
+        converted = converted.where(converted.notna(), truths.to_numpy())
     odd = converted.isna() | (like.kind == "number" and values.dtype.kind in "mM")
     odd = ~converted.isin([0, 1]) if like.kind == "bool" else odd
     if (odd := odd.to_numpy() & ~missing).any():

@@ -227,3 +227,22 @@ def test_one_row_keeps_a_factors_new_labels():
     assert fitted.predict(NEW[:1], "score").item() == pytest.approx(
         fitted.predict(NEW, "score").iloc[0]
     )
+
+
+@pytest.mark.filterwarnings("ignore:Column .* looks like", "ignore:No prediction could be made")
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%d.%m.%Y", "%b %d, %Y"])
+def test_a_stray_among_a_files_dates_or_truth_values_costs_its_row_alone(tmp_path, form):
+    data = people().assign(old=lambda d: d.k > 40, day=pd.date_range("2020-01-10", periods=90))
+    fitted, new = fit("y ~ x + old + day.dt.day", data), data.head(8)
+    written = new.assign(old=new.old.astype(str).str.upper(), day=new.day.dt.strftime(form))
+    spoilt(written, old=(1, "maybe"), day=(2, "soon")).to_csv(tmp_path / "new.csv", index=False)
+    found = entries(fitted.check(tmp_path / "new.csv"))
+    assert found == [(1, "old", "wrong type"), (2, "day", "wrong type")]
+    scores = fitted.predict(tmp_path / "new.csv", type="score", errors="missing")
+    expected = fitted.predict(new, type="score").mask(new.index.isin([1, 2]))
+    np.testing.assert_allclose(scores, expected)
+
+
+def test_a_list_of_rows_names_the_item_that_is_none():
+    with pytest.raises(InputError, match="item 1 is None"):
+        lender().predict([NEW.iloc[0].to_dict(), None])

@@ -74,7 +74,7 @@ def _typed(cells: pd.Series, options: ReadOptions, file_marks: Callable[[], str]
             return _text(cells)
         return pc.utf8_ltrim(pa.array(cells), "+").cast("int64").to_pandas()
     if matches(filled, r"(0[1-9]|1[0-2])\.(19|20)\d\d").all() and matches(filled, "0.*").any():
-        return _dates(cells, options.dayfirst)  # but for its zero, 01.2020 would be a number
+        return _dates(cells, options)  # but for its zero, 01.2020 would be a number
     with suppress(pa.ArrowInvalid):  # the usual case, many times faster
         if options.decimal != "," and not _is_number(filled[:100], ",").all():
             return pa.array(cells).cast("double").to_pandas()
@@ -92,7 +92,7 @@ def _typed(cells: pd.Series, options: ReadOptions, file_marks: Callable[[], str]
     words = cells[~is_number & ~matches(cells, _FLAGGED)]
     if is_number.any() and 2 * words.nunique() <= cells.nunique():
         _warn_of_strays(cells[~is_number].dropna(), "numbers")
-    return _dates(cells, options.dayfirst)
+    return _dates(cells, options)
 
 
 def _text(cells: pd.Series) -> pd.Series:
@@ -164,22 +164,23 @@ def _decimal_mark(cells: pd.Series, file_marks: Callable[[], str]) -> str:
     return "."
 
 
-def _dates(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
+def _dates(cells: pd.Series, options: ReadOptions) -> pd.Series:
     """Dates, or else text. A month or a quarter is its first day."""
     if 2 * matches(cells, _DATE_LIKE).sum() <= cells.count():
         return _text(cells)
     texts = (distinct := cells.dropna().drop_duplicates()).astype(object)
-    readings = {form: _parsed(texts, form) for form in _likely_forms(texts, dayfirst)}
+    readings = {form: _parsed(texts, form) for form in _likely_forms(texts, options.dayfirst)}
     if not readings:
         return _text(cells)
     form = max(readings, key=lambda form: readings[form].count())
     if (dates := readings[form]).hasnans:
         _warn_of_strays(cells[cells.isin(texts[dates.isna()])], "dates")
-        return _text(cells)
+        if cells.name not in options.dates or form == "ISO8601":
+            return _text(cells)
     for rival in readings.values():
-        if not rival.hasnans and (rival != dates).any():
+        if rival.count() == dates.count() and (differs := (rival != dates) & dates.notna()).any():
             raise InputError(
-                f"column {cells.name!r} has {_first(distinct[rival != dates])}, and no date shows "
+                f"column {cells.name!r} has {_first(distinct[differs])}, and no date shows "
                 "whether the day or the month comes first. Set dayfirst=True or dayfirst=False."
             )
     if len(dates) > 1 and (texts.str[5:] == (dates.dt.year + 1).astype(str).str[2:]).all():
@@ -190,6 +191,8 @@ def _dates(cells: pd.Series, dayfirst: bool | None) -> pd.Series:
             f"{_first(distinct[late])} is in doubt. Write years with four digits."
         )
         return _text(cells)
+    if dates.hasnans:  # in a spelling that the fit reads, so that a stray costs only its own row
+        dates = dates.astype(str).where(dates.notna(), texts.str.replace(STORED_POINT, "."))
     return dates.reset_index(drop=True).reindex(cells.factorize()[0]).reset_index(drop=True)
 
 

@@ -1,6 +1,6 @@
 """The options of `read_data`, checked."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -39,6 +39,7 @@ class ReadOptions:
     nrows: int | None = None
     drop: Any = None
     levels: Mapping[str, list[str]] = field(default_factory=dict)  # of a fit's text columns
+    dates: Collection[str] = ()  # a fit's columns of dates
 
     def __post_init__(self) -> None:
         for name in ("missing", "text", "drop"):

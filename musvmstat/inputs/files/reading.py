@@ -79,7 +79,9 @@ def read_data(
 def read_for_fit(path: PathLike, types: Mapping[str, ColumnType], **options: Any) -> pd.DataFrame:
     """Read new data. What was text in training stays text, and a trained level is never missing."""
     levels = {name: [x for x in kind.levels if isinstance(x, str)] for name, kind in types.items()}
-    return _read(path, ReadOptions(**options, levels={k: v for k, v in levels.items() if v}))
+    levels = {name: texts for name, texts in levels.items() if texts}
+    dates = [name for name, each in types.items() if each.kind == "date"]
+    return _read(path, ReadOptions(**options, levels=levels, dates=dates))
 
 
 def _read(path: PathLike, options: ReadOptions) -> pd.DataFrame:
