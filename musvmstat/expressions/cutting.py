@@ -18,6 +18,8 @@ def cut_at(
     """Intervals between breaks that the user gave."""
     if np.ndim(breaks) == 0:
         raise InputError("give a whole number of intervals, or breaks such as c(0, 30, 50, Inf).")
+    if x.dtype.kind == "M" and isinstance(breaks[0], int | float):
+        raise InputError("a date is used as a number. Take its .dt.year first.")
     names = labels and list(labels)
     bins = pd.cut(x, list(breaks), labels=names, right=right, include_lowest=include_lowest)
     if include_lowest and not right:  # R then closes the last interval

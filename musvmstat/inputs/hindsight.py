@@ -64,6 +64,8 @@ def _reveals(values: Array, is_positive: Array, is_payoff: bool) -> bool:
     for one, other, count in zip(shares, shares[::-1], (~is_positive, is_positive), strict=True):
         differing = 1 - other[one.argmax()]
         is_common = differing >= (0.3 if is_payoff else 0.7)
-        if one.max() >= 0.995 and is_common and differing * count.sum() >= _FEWEST_ROWS:
+        # A few repaid loans cost something too, so a payoff's 0 need not be quite universal.
+        is_constant = one.max() >= (0.95 if is_payoff and differing >= 0.8 else 0.995)
+        if is_constant and is_common and differing * count.sum() >= _FEWEST_ROWS:
             return bool((~count).sum() * differing >= 2 * _FEWEST_ROWS)
     return False

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from musvmstat import Utility
-from musvmstat.core.errors import MusvmWarning
+from musvmstat.core.errors import InputError, MusvmWarning
 from musvmstat.inputs import rescoring
 from tests.inputs.tools import encoded, fit, people
 
@@ -99,3 +99,15 @@ def test_functions_come_before_the_calling_scope():
     rate = 0.9  # noqa: F841
     utility = Utility.from_cutoff("rate", functions={"rate": 0.25})
     assert utility.table({"x": [0]})["c"].item() == 0.25
+
+
+def test_a_realised_loss_warns_though_a_few_repaid_loans_have_one():
+    loss = np.where((DATA.y == 0) != (DATA.index % 25 == 0), DATA.z, 0)
+    with pytest.warns(MusvmWarning, match="payoffs .* through 'loss'"):
+        encoded("y ~ x", DATA.assign(loss=loss), Utility(true_positive=1, false_positive="-loss"))
+
+
+def test_dates_cut_at_years_are_told_how():
+    data = DATA.assign(day=np.datetime64("1990-01-01") + 30 * np.arange(200))
+    with pytest.raises(InputError, match=r"\.dt\.year"):
+        encoded("y ~ cut(day, c(1980, 2000, 2020))", data)
