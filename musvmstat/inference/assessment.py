@@ -25,6 +25,10 @@ Verdict = Literal["better", "worse", "undecided", "untestable"]
 # From this many periods, an error along time can be set beside the clustered one.
 _MANY_PERIODS = 10
 _MUCH_WIDER = 2
+_GIVEN_PERIODS = (
+    "The intervals are conditional on the periods that were scored: they allow for drawing other "
+    "units, not for shocks that a whole period shares."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,13 @@ class Assessment:
     def verdict(self) -> Verdict:
         """How the rule stands against the best constant rule."""
         return verdict(*self.table.loc["gain", ["lower", "upper"]])
+
+    def announced(self) -> pd.DataFrame:
+        """The table alone. Having no `method` beside it, it notes what it is conditional on."""
+        notes = list(self.caveats)
+        if _is_given_periods(self.ledger.sample):
+            notes.append(Caveat(_GIVEN_PERIODS, warning=False))
+        return caveats.announce(self.table, notes)
 
 
 def verdict(lower: float, upper: float) -> Verdict:
@@ -150,10 +161,7 @@ def describe_errors(sample: Sample) -> str:
     if "clusters" in found or sample.periods is not None:
         text += f" Standard errors are clustered{' in two ways' if len(codes) > 1 else ''}."
     if _is_given_periods(sample):
-        text += (
-            " The intervals are conditional on the periods that were scored: they allow for "
-            "drawing other units, not for shocks that a whole period shares."
-        )
+        text += f" {_GIVEN_PERIODS}"
     return text
 
 

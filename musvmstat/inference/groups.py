@@ -27,6 +27,11 @@ def read_groups(study: Study, rows: Rows, data: pd.DataFrame | None, by: Any) ->
     """The value of `by` in each of the rows, which were read from `data`."""
     if by is None:
         return None
+    is_short = isinstance(by, list | tuple) and 1 < len(by) < min(5, len(rows))
+    if is_short and all(isinstance(name, str) for name in by):
+        raise InputError(
+            f'by= takes one column. To cross several, write by="interaction({", ".join(by)})".'
+        )
     values = values_on(study.schema, rows, data, by, "by")
     if (count := values.nunique()) > MAX_GROUPS:
         raise InputError(

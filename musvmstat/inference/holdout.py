@@ -27,7 +27,7 @@ def evaluate(
     by: Any = None,
 ) -> pd.DataFrame:
     found = assess_holdout(study, newdata, level, psi_max, weights, utility=utility, by=by)
-    return caveats.announce(found.table, found.caveats)
+    return found.announced()
 
 
 def assess_holdout(

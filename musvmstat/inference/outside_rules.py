@@ -51,7 +51,8 @@ class Forecast:
         if not is_column_like(self.probabilities):
             raise InputError(
                 "Forecast takes one probability a row, as a Series, an array, a column's name or "
-                f"an expression; got a {type(self.probabilities).__name__}."
+                f"an expression, not this {type(self.probabilities).__name__}. Of a column for "
+                "each class, as predict_proba gives, pass that of the outcome +1."
             )
         as_utility(self.utility)
 

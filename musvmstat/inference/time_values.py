@@ -26,7 +26,9 @@ def _on_one_scale(times: pd.Series, distinct: list[Any], time: Any) -> tuple[lis
         if times.cat.ordered and time in levels:
             return list(levels.get_indexer(distinct)), levels.get_loc(time)
     if is_number(distinct[0]):
-        return distinct, float(time)
+        are_years = all(each % 1 == 0 and 1000 <= each <= 9999 for each in distinct)
+        if not are_years or is_number(time) or str(time).replace(".", "").isdigit():
+            return distinct, float(time)
     if isinstance(distinct[0], str) and _shape(distinct[0]) == _shape(str(time)):
         return distinct, str(time)  # such text starts with the year, and sorts as time does
     return [_timestamp(each) for each in distinct], _timestamp(time)

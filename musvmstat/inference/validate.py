@@ -49,7 +49,7 @@ def validate(
     validation = Validation(study, start, step, window, utility, weights, data)
     if not decisions:
         found = validation.assess(level, repeats, psi_max, by)
-        return caveats.announce(found.table, found.caveats)
+        return found.announced()
     arguments.probability("level", level, 0.95)
     if psi_max is not None or by is not None:
         raise InputError("psi_max and by shape the table of intervals; drop them or decisions.")

@@ -36,9 +36,7 @@ def values_on(schema: Schema, rows: Rows, data: Any, given: Any, argument: str =
     source = _Source(schema, rows, data)
     if not isinstance(given, str):
         return source.on_rows(per_row(given, source.aligned(given), argument))
-    if (
-        given in source.data.columns
-    ):  # as it is, so that years stay whole and labels keep their type
+    if given in source.data.columns:  # as it is: years stay whole, and labels keep their type
         return source.on_rows(per_row(source.data[given], source.data, argument))
     expression = source.bind(given)
     value, known = source.evaluator([expression]).where_known(expression.tree)

@@ -102,8 +102,8 @@ def studies(rules: Any) -> dict[str, Any]:
     for name, rule in rules.items():
         if not (isinstance(rule, Fit | Forecast) or is_column_like(rule)):
             raise InputError(
-                f'"{name}" is a {type(rule).__name__}, but the dict of rules can hold only fits of '
-                "this package, Series of actions, expressions and Forecasts. For another package's "
-                "model, pass its predictions."
+                f'"{name}" is of type {type(rule).__name__}, but the dict of rules can hold only '
+                "fits of this package, Series of actions, expressions and Forecasts. For another "
+                "package's model, pass its predictions."
             )
     return {str(n): rule._study if isinstance(rule, Fit) else rule for n, rule in rules.items()}

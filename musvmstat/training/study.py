@@ -161,8 +161,21 @@ class Study:
             load_frame(data, self.schema.types), outcome=outcome, weights=weights
         )
         if outcome and not len(rows):
-            raise InputError("The new data has no complete row to score.")
+            raise InputError(f"The new data has no complete row to score.{self._gaps(rows)}")
         return rows, self.model.encoder.encode(rows)
+
+    def _gaps(self, rows: Rows) -> str:
+        """Sentences, each with a leading space, on what the rows lack."""
+        worst = sorted(rows.missing.items(), key=lambda item: -item[1])[:3]
+        text = "".join(
+            f" '{name}' is missing in {count:,} of {len(rows.index):,}." for name, count in worst
+        )
+        if any(shift.value in rows.missing for each in self.schema.inputs for shift in each.shifts):
+            text += (
+                " Lags and leads come from the new rows alone, so include the other periods that "
+                "they need."
+            )
+        return text
 
     def once(self, key: Hashable, compute: Callable[[], Result]) -> Result:
         """The result of long work on this fit, which is done only the first time."""

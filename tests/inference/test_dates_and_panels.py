@@ -30,7 +30,7 @@ def waves(count, shock=0.0, people=300):
         ),
         (QUARTERS, ["1990Q1", pd.Period("1990Q1"), np.datetime64("1990-01-01")], "1990-01-01"),
         (QUARTERS.astype(str), ["1990Q1", "1990-01-01"], "1990Q1"),
-        (1830 + np.arange(300), [1990, "1990"], "1990"),
+        (1830 + np.arange(300), [1990, "1990", "1990-01-01", datetime.date(1990, 1, 1)], "1990"),
     ],
 )
 def test_start_may_be_a_date_and_early_rows_warn_by_date(times, starts, label):
@@ -66,8 +66,21 @@ def test_a_panels_errors_are_clustered_by_unit_given_its_periods(scored):
     se = peer.fit(cov_type="cluster", cov_kwds={"groups": new["person"]}).bse.item()
     assert found.table.loc["mean_utility", "se"] == pytest.approx(se)
     assert "conditional on the periods" in found.method
+    assert "conditional on the periods" in fit.evaluate(new).attrs["notes"][-1]
     assert found.verdict == "better"
     assert not any(each.warning for each in found.caveats)
+
+
+def test_a_holdout_without_its_history_is_told_what_it_lacks():
+    data = waves(3)
+    fit = logit("y ~ x + lag(x)", data[data["wave"] < 2], EVEN, **PANEL)
+    with pytest.raises(ValueError, match=r"'lag\(x, 1\)' is missing in 300 of 300.*other periods"):
+        fit.evaluate(data[data["wave"] == 2])
+
+
+def test_two_columns_in_by_are_told_how_to_cross():
+    with pytest.raises(ValueError, match=r'by="interaction\(wave, person\)"'):
+        logit("y ~ x", waves(3), EVEN).validate(by=["wave", "person"])
 
 
 def test_two_way_errors_are_statsmodels_and_one_way_warns_of_shared_shocks():
