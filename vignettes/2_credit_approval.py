@@ -112,10 +112,11 @@ print(effects)
 # %% tags=["prose"]
 points = 100 * effects["estimate"]
 print(f"""
-Other things equal, having no checking account changes the chance of repayment by
-{points["no_account"]:+.0f} percentage points, being overdrawn by {points["overdrawn"]:+.0f}, and a year
-more of term by {12 * points["duration"]:+.0f}. At 5%, {(effects.p_value < 0.05).sum()} of the
-{len(effects)} effects are significant.
+Other things equal, a year more of term changes the chance of repayment by
+{12 * points["duration"]:+.0f} percentage points, and the two states of the checking account by
+{points["no_account"]:+.0f} and {points["overdrawn"]:+.0f}. At 5%, {(effects.p_value < 0.05).sum()} of the
+{len(effects)} effects are significant. Some of the source's category labels are known to be wrong, so take
+"no account" and "overdrawn" as names only.
 """)
 
 # %% [markdown]
@@ -353,12 +354,12 @@ earns what it did. Those rows will not be oversampled, so pass `weights=1` with 
 
 ## What we learn
 
-The choice of estimator matters least. The five fits lie within {np.ptp(earned["out of sample"]):.0f} DM an
+The five fits lie within {np.ptp(earned["out of sample"]):.0f} DM an
 applicant of each other, and a difference from the logit has a standard error of
 {rivals.se.min():.0f} to {rivals.se.max():.0f}. Fitting to the wrong recovery share costs up to
 {regrets.regret.max():.0f} DM, and rejecting every file with a gap costs
-{-gaps.difference["drop, reject the rest"]:.0f}. With a sample of this size, effort is best spent on the
-payoffs, the weights and the gaps.
+{-gaps.difference["drop, reject the rest"]:.0f}. So here the choice of estimator matters
+{"less" if np.ptp(earned["out of sample"]) < regrets.regret.max() else "more"} than getting the payoffs right.
 """)
 
 # %% [markdown]

@@ -190,7 +190,7 @@ latest = fit.predict(macro, type="label").iloc[-1]
 print(f"""
 ## What we learn
 
-The predictors matter more than the estimator. The three fitted rules lose
+The three fitted rules lose
 {fitted["loss, expanding"].min():.2f} to {fitted["loss, expanding"].max():.2f} a quarter, momentum
 {-table.mean_utility["momentum"]:.2f} and the base rate {-table.mean_utility["base rate"]:.2f}, yet
 {table.in_best_set.sum()} of the {len(table)} rules remain in the confidence set. The MU-SVM's gain over a constant
