@@ -90,17 +90,18 @@ def on_open_sets(methods, sets, splits):
         data, total = one.load(), 0
         for split in range(splits):
             rows = data.sample(frac=1, random_state=split)
-            train, test = rows[:600], _with_known_levels(rows[600:], rows[:600])
-            total += gains(methods, one.formula, train, one.utility, test)
+            test = _with_known_levels(rows[600:], rows[:600], one.covariates.split())
+            total += gains(methods, one.formula, rows[:600], one.utility, test)
         table[one.name] = 100 * total / total["logit"]
     table = pd.DataFrame(table).T
     return pd.concat([table, table.agg(["mean", "median", "min"])]).drop(columns="logit")
 
 
-def _with_known_levels(test, train):
+def _with_known_levels(test, train, covariates):
     """The rows that every method can decide: none has a level that `train` lacks."""
-    factors = train.select_dtypes(exclude="number")
-    return test[test[factors.columns].isin(factors.to_dict("list")).all(axis=1)]
+    for name in train.select_dtypes(exclude="number").columns.intersection(covariates):
+        test = test[test[name].isin(train[name])]
+    return test
 
 
 def quietly(part):

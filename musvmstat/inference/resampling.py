@@ -63,7 +63,8 @@ def draw_null(
         statistics = _studentized(sums[first : first + _TESTS_AT_ONCE], shares, counts)
         for test, drawn in enumerate(statistics, start=first):
             ranks[test] = _two_sided_ranks(drawn)
-            as_extreme = np.count_nonzero(np.sign(leads[test]) * drawn >= observed[test])
+            same_side = drawn if leads[test] >= 0 else -drawn
+            as_extreme = np.count_nonzero(same_side >= observed[test])
             calibrated[test] = np.clip(2 * as_extreme / DRAWS, p_values[test], 1)
     return NullDraws(calibrated, ranks)
 

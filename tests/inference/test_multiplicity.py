@@ -93,3 +93,8 @@ def test_blocks_of_time_are_adjacent_and_span_the_horizon(count, horizon):
     blocks = resampling.pooled_in_time(np.arange(count) * 3, horizon)
     assert set(np.diff(blocks)) <= {0, 1}
     assert np.bincount(blocks).min() >= min(horizon, count)
+
+
+def test_a_lead_of_exactly_zero_has_a_p_value_of_one_though_some_resamples_do_not_vary():
+    _, null = draws_for(np.tile([1.0, -1.0], (1, 4)))
+    assert null.p_values.tolist() == [1.0]
