@@ -24,6 +24,11 @@ class Indexed:
     fit: Posterior
     evidence: float  # with the direction integrated out
 
+    @property
+    def price(self) -> float:
+        """What predicting as if the direction were known costs: 1/2 for each free weight."""
+        return (len(self.direction) - 1) / 2
+
 
 class IndexSearch:
     """Directions are weights on the columns' lines, and have a uniform prior on the sphere."""

@@ -24,7 +24,6 @@ _WAVES = 1.5  # times the cube root of the number of rows
 _PRODUCTS = 5  # times its square root: how many features interactions may add at a time
 _ROUNDS = 3
 _ROWS_A_WEIGHT = 10  # of the rarer outcome, for each weight in the index
-_INDEX_LOG_ODDS = -4.0  # a single index is seldom the truth
 _NEGLIGIBLE = 1e-3  # a feature is dropped if the rows remove less of its prior variance
 
 
@@ -64,7 +63,7 @@ def learn_kernel(
     if len(linear.blocks) > 1 and rarer >= _ROWS_A_WEIGHT * len(axes):
         begin_stage("Looking for an index", 0.45)
         indexed = _best_index(IndexSearch(X, axes, table, outcomes), linear, additive)
-        if indexed and indexed.evidence + _INDEX_LOG_ODDS > fit.evidence:
+        if indexed and indexed.evidence - indexed.price > fit.evidence:
             fit, axes = indexed.fit, [*axes, indexed.axis]
     begin_stage("Fitting on all rows", 0.6)
     kept = np.flatnonzero(fit.determined[1:] > _NEGLIGIBLE) + 1
