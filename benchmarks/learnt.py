@@ -79,7 +79,8 @@ def on_designs(methods, designs, samples):
             train, test = design.sample(500, rng), design.sample(5_000, rng)
             actions = actions_of(methods, design.formula, train, design.utility, test)[2]
             ratios.append({name: oracle_ratio(design, test, a) for name, a in actions.items()})
-        table[design.name] = 100 * pd.DataFrame(ratios).mean()
+        percent = 100 * pd.DataFrame(ratios)
+        table[design.name] = {**percent.mean(), "s.e. of the last": percent.iloc[:, -1].sem()}
     return pd.DataFrame(table).T
 
 
@@ -121,7 +122,7 @@ def show(table, target=""):
 
 @quietly
 def designs(quick):
-    table = on_designs(with_peers, [*PAPER, UNEVEN_LOGIT, TWENTY_COVARIATES], 1 if quick else 50)
+    table = on_designs(with_peers, [*PAPER, UNEVEN_LOGIT, TWENTY_COVARIATES], 1 if quick else 200)
     table.loc["mean of the paper's"] = table[:4].mean()
     show(table, "targets: the paper's 91, none under 84; a true logit 97; 20 covariates 92")
 
@@ -141,8 +142,8 @@ def other_sets(quick):
 
 @quietly
 def losses(quick):
-    show(on_designs(with_losses, [*PAPER, UNEVEN_LOGIT, TWENTY_COVARIATES], 1 if quick else 8))
-    show(on_open_sets(with_losses, open_sets.TWELVE, 1 if quick else 4))
+    show(on_designs(with_losses, [*PAPER, UNEVEN_LOGIT, TWENTY_COVARIATES], 1 if quick else 25))
+    show(on_open_sets(with_losses, open_sets.TWELVE, 1 if quick else 8))
 
 
 @quietly
