@@ -97,8 +97,8 @@ class Logistic(Machine):
             name="Penalized logit cut at c(x)",
             method=_METHOD,
             coefficient_note=Phrase(
-                "They give the log-odds, and the score is that minus the log-odds of $c(x)$. No "
-                "standard errors are known for this estimator."
+                "Coefficients are in log-odds. The score is the outcome's log-odds minus those of "
+                "$c(x)$. No standard errors are known for this estimator."
             ),
             advice="",
             obstacles={
