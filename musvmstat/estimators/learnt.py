@@ -10,7 +10,9 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.description import Description
+from musvmstat.core.errors import InputError
 from musvmstat.core.learnt_basis import LearntBasis
+from musvmstat.core.limits import MAX_LEARNT_FEATURES
 from musvmstat.core.ordering import order_by_content
 from musvmstat.core.parallel import Workers
 from musvmstat.core.rules import Expansion, cutoff_index
@@ -45,6 +47,14 @@ class _OnLearntKernel(Machine):
     def describe(self, fitted: Fitted) -> Description:
         return describe_learnt(super().describe(fitted), fitted)
 
+    def _check_width(self, sample: Sample) -> None:
+        if (width := sample.X.shape[1]) > MAX_LEARNT_FEATURES:
+            raise InputError(
+                f'kernel="auto" takes at most {MAX_LEARNT_FEATURES:,} columns, counting each level '
+                f'of a factor; got {width:,}. Group rare levels, or use penalty="l1" with the '
+                "linear kernel."
+            )
+
     def _mus(self, sample: Sample) -> list[float]:
         if self.mu is not None:
             return sorted(map(float, super()._mus(sample)), reverse=True)
@@ -61,6 +71,7 @@ class LearntLogistic(_OnLearntKernel, Logistic):
     """The most probable log-odds under the learnt kernel. It has nothing left to tune."""
 
     def grid(self, sample: Sample) -> list[Setting]:
+        self._check_width(sample)
         return [{"mu": mu} for mu in self._mus(self.learnable(sample))]
 
     def log_odds(self, sample: Sample, settings: Sequence[Setting], final: bool) -> list[Expansion]:
@@ -92,6 +103,7 @@ class LearntHinge(_OnLearntKernel):
 
     def grid(self, sample: Sample) -> list[Setting]:
         sample = self.learnable(sample)
+        self._check_width(sample)
         check_size(len(sample), self.solver, kernel=False)
         rhos = sorted(self.rho, key=lambda rho: abs(rho - 0.5))
         return [{"mu": mu, "rho": rho} for mu, rho in product(self._mus(sample), rhos)]

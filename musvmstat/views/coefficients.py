@@ -11,7 +11,7 @@ from musvmstat.views.logit_tables import logit_tables
 def params(study: Study) -> pd.Series:
     if form := study.rule.remainder:
         reason = f"the rule holds {form}, so it has no coefficients on the covariates"
-        raise study.refuse("params", f"{reason}; see `tidy()` and `support_vectors`")
+        raise study.refuse("params", f"{reason}; see `explain()` and `tidy()`")
     return parametric_part(study)
 
 

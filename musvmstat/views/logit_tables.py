@@ -158,7 +158,7 @@ def require_logit(study: Study, member: str) -> LogitTables:
     tables = logit_tables(study) if study.has_rows else _logit_tables(study)
     if tables is None:
         reason = (
-            "it does not maximise a likelihood, so its coefficients have no standard errors and "
+            "it is not a plain logit, so its coefficients have no standard errors and "
             "do not measure effects on a probability; for those, fit logit() to the same formula"
         )
         raise study.refuse(member, reason)

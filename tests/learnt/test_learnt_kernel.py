@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from musvmstat import Utility, logit, musvm
+from musvmstat import MusvmError, Utility, logit, musvm
 from musvmstat.estimators import learnt
 from musvmstat.simulation import oracle_ratio, preference
+from musvmstat.solvers.evidence import curves
 from musvmstat.solvers.evidence.laplace import maximize_evidence
 from musvmstat.solvers.evidence.prior import Block, as_factors, log_amplitude_prior
 from musvmstat.solvers.penalized_logit import Outcomes
@@ -97,6 +98,22 @@ def test_many_rows_are_learnt_from_in_part_and_fitted_in_full(monkeypatch):
     assert np.abs(p - data["p"]).mean() < 0.02
     shuffled = auto(data.sample(frac=1, random_state=0)).predict(type="probability")
     np.testing.assert_allclose(shuffled.sort_index(), p, atol=1e-6)
+
+
+def test_where_few_curves_fit_they_go_to_the_covariates_that_bend(monkeypatch):
+    monkeypatch.setattr(curves, "_MAX_WAVES", 30)
+    data = rows(800, lambda d: d.x1 + d.x7**2 - 1, width=12).drop(columns=["p", "g", "gain"])
+    fit = auto(data, "y ~ .", None)
+    assert readings(fit)["Shape"]["x7"] == "falls, then rises"
+    own = [waves[0] for waves in fit._study.rule.index.basis.waves_of_features() if len(waves) == 1]
+    assert len({axis.term for axis, k in own if k}) <= 2
+
+
+@pytest.mark.parametrize("loss", ["logistic", "hinge"])
+def test_too_many_columns_are_refused(loss, monkeypatch):
+    monkeypatch.setattr(learnt, "MAX_LEARNT_FEATURES", 4)
+    with pytest.raises(MusvmError, match=r"at most 4 columns.*got 5"):
+        auto(rows(50), loss=loss)
 
 
 def test_copies_in_a_cluster_count_about_once():

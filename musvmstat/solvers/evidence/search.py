@@ -9,6 +9,7 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import LearntBasis, products, wave_table
 from musvmstat.core.stages import begin_stage
 from musvmstat.solvers.evidence.axes import covariate_axes
+from musvmstat.solvers.evidence.curves import promising_curves
 from musvmstat.solvers.evidence.index import Indexed, IndexSearch
 from musvmstat.solvers.evidence.interactions import (
     Margin,
@@ -17,7 +18,7 @@ from musvmstat.solvers.evidence.interactions import (
     term_margins,
 )
 from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence
-from musvmstat.solvers.evidence.prior import curve_blocks, first_waves, linear_blocks
+from musvmstat.solvers.evidence.prior import linear_blocks
 from musvmstat.solvers.penalized_logit import Outcomes
 
 _WAVES = 1.5  # times the cube root of the number of rows
@@ -51,9 +52,7 @@ def learn_kernel(
     if redundancy > 1:
         outcomes = replace(outcomes, weights=outcomes.weights / redundancy)
         linear = maximize_evidence(table, blocks, outcomes, linear)
-    for axis, line in zip(axes, first_waves(axes), strict=True):
-        if axis.width > 1:
-            blocks += curve_blocks(axis, line, squares)
+    blocks += promising_curves(table, axes, squares, linear, outcomes)
     additive = maximize_evidence(table, blocks, outcomes, linear)
     begin_stage("Looking for interactions", 0.15)
     fit = _with_interactions(
