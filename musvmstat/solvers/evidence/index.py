@@ -9,12 +9,12 @@ from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import INDEX, Axis, products
 from musvmstat.solvers.evidence.axes import make_axis
 from musvmstat.solvers.evidence.laplace import Posterior, maximize_evidence, weighted_gram
-from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves
+from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves, rough_spectrum
 from musvmstat.solvers.penalized_logit import Outcomes
 
 _WAVES = 16
 _SETTLED = 0.1  # a gain in log evidence too small to pursue
-_WIDTHS = (2.5, 6.0)  # of the spectra of a slow and a quick part of the curve
+_WIDTH = 2.5  # of the spectrum of the curve's smooth part
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,7 @@ class IndexSearch:
         self.table = np.concatenate([table, np.zeros((1 + _WAVES, len(X)))])
         k = np.arange(1, _WAVES + 1)
         self.blocks = [Block("index", (INDEX,), as_factors(np.array([self.line])), np.ones(1), 0.5)]
-        for width, typical in zip(_WIDTHS, (1, 0.3), strict=True):
-            spectrum = np.exp(-0.5 * (k / width) ** 2)
+        for spectrum, typical in [(np.exp(-0.5 * (k / _WIDTH) ** 2), 1), (rough_spectrum(k), 0.3)]:
             variances = 2 * spectrum / spectrum.sum()
             self.blocks.append(
                 Block("index", (INDEX,), as_factors(self.line + k), variances, typical)

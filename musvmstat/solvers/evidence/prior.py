@@ -66,22 +66,29 @@ def linear_blocks(axes: Sequence[Axis]) -> list[Block]:
 
 
 def curve_blocks(axis: Axis, line: int, squares: Array) -> list[Block]:
-    """Three parts on the same waves, whose mean squares are in `squares`.
+    """Four parts on the same waves, whose mean squares are in `squares`.
 
-    The trend is a line in the value's place, the bend is mostly a quadratic and a cubic in it,
-    and the rough part has the spectrum of a Brownian motion, which can follow a step.
+    The trend is a line in the value's place. The bends are a U, which is mostly a quadratic in
+    it, and an S, mostly a cubic: a curve often has one without the other.
     """
     k = np.arange(1, axis.width)
-    spectra: dict[Kind, Array] = {
-        "trend": 1.0 * (k == 1),
-        "bend": np.exp(-0.5 * (k / _BEND_DEGREE) ** 4) * (k > 1),
-        "rough": 1 / (k**2 + 1.0),
-    }
+    bend = np.exp(-0.5 * (k / _BEND_DEGREE) ** 4) * (k > 1)
+    spectra: list[tuple[Kind, Array]] = [
+        ("trend", 1.0 * (k == 1)),
+        ("bend", bend * (k % 2 == 0)),
+        ("bend", bend * (k % 2 == 1)),
+        ("rough", rough_spectrum(k)),
+    ]
     return [
         Block(kind, (axis.term,), as_factors(line + k), spectrum / (spectrum @ squares[line + k]))
-        for kind, spectrum in spectra.items()
+        for kind, spectrum in spectra
         if spectrum.any()
     ]
+
+
+def rough_spectrum(k: Array) -> Array:
+    """The variances of waves k in a Brownian motion, which can follow a step."""
+    return 1 / (k**2 + 1.0)
 
 
 def log_amplitude_prior(blocks: Sequence[Block]) -> tuple[Array, Array]:
