@@ -33,9 +33,10 @@ def client(tmp_path_factory):
 def on_cluster(client, work):
     """The result of `work`, and how many tasks the cluster's workers ran for it."""
     client.wait_for_workers(2)  # with only one, joblib would do the work itself
+    earlier = {task["key"] for task in client.get_task_stream()}  # a new stream repeats the latest
     with get_task_stream(client) as stream, joblib.parallel_config(backend="dask"):
         result = work()
-    return result, len(stream.data)
+    return result, sum(task["key"] not in earlier for task in stream.data)
 
 
 def stop_a_worker(marker, calls):

@@ -134,9 +134,12 @@ def _kinds(cells: pd.DataFrame, markers: list[str]) -> tuple[Array, Array]:
     kinds[np.asarray(pc.equal(flat, ""))] = BLANK
     for kind, pattern in _PATTERNS.items():
         is_open = kinds == NAME
-        kinds[is_open] = np.where(matches(flat.filter(is_open), pattern), kind, NAME)
+        kinds[is_open] = np.where(matches(pc.filter(flat, is_open), pattern), kind, NAME)
     recurs = kinds == NAME
-    names = {"column": recurs.nonzero()[0] // len(cells), "name": flat.filter(recurs).to_pandas()}
+    names = {
+        "column": recurs.nonzero()[0] // len(cells),
+        "name": pc.filter(flat, recurs).to_pandas(),
+    }
     recurs[kinds == NAME] = pd.DataFrame(names).duplicated(keep=False)
     return kinds.reshape(cells.shape, order="F"), recurs.reshape(cells.shape, order="F")
 
