@@ -16,7 +16,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Workers = Literal["none", "threads", "processes"]
 
-PROGRESS_DELAY_SECONDS = 1.5
+_PROGRESS_DELAY_SECONDS = 1.5
 _BATCH_PER_WORKER = 4
 _inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
@@ -153,12 +153,18 @@ def _run_elsewhere(function: Callable[[Task], Result], task: Task) -> Result:
         return _run(function, task, None)
 
 
+def progress_delay(progress: bool | None) -> float | None:
+    """The seconds after which a progress bar appears, or None if none is wanted."""
+    if progress is None and sys.stderr and sys.stderr.isatty():
+        return _PROGRESS_DELAY_SECONDS
+    return 0 if progress else None
+
+
 def _with_progress(
     results: Iterator[Result], count: int, progress: bool | None, label: str
 ) -> Iterable[Result]:
-    if progress is False or (progress is None and not (sys.stderr and sys.stderr.isatty())):
+    if (delay := progress_delay(progress)) is None:
         return results
     from tqdm import tqdm
 
-    delay = 0 if progress else PROGRESS_DELAY_SECONDS
     return tqdm(results, total=count, desc=label, leave=False, delay=delay)

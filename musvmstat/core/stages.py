@@ -1,12 +1,11 @@
 """Progress within one long fit, which is a few stages in a row and no map over tasks."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from musvmstat.core.parallel import PROGRESS_DELAY_SECONDS, Execution
+from musvmstat.core.parallel import Execution, progress_delay
 
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}]"
 
@@ -35,9 +34,8 @@ _bar: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 @contextmanager
 def showing_stages(execution: Execution) -> Iterator[None]:
     """Show the stages that begin within, if `execution` asks for progress."""
-    progress = execution.progress
-    wanted = progress or (progress is None and sys.stderr and sys.stderr.isatty())
-    bar = _Bar(0 if progress else PROGRESS_DELAY_SECONDS) if wanted else None
+    delay = progress_delay(execution.progress)
+    bar = None if delay is None else _Bar(delay)
     token = _bar.set(bar)
     try:
         yield
