@@ -6,7 +6,7 @@ import numpy as np
 
 from musvmstat.core.arrays import Array
 from musvmstat.core.learnt_basis import Axis
-from musvmstat.solvers.evidence.laplace import Posterior
+from musvmstat.solvers.evidence.laplace import Posterior, log_bayes_factor
 from musvmstat.solvers.evidence.prior import Block, curve_blocks, first_waves
 from musvmstat.solvers.penalized_logit import Outcomes
 
@@ -26,14 +26,14 @@ def promising_curves(
     slope, curvature = outcomes.derivatives(linear.f)
     U, V = table @ slope, np.einsum("ij,ij,j->i", table, table, curvature)
     lines = {block.terms: theta for block, theta in zip(linear.blocks, linear.theta, strict=True)}
-    odds = [_log_bayes_factor(parts, U, V) + lines[parts[0].terms] for parts in curves]
+    odds = [_support(parts, U, V) + lines[parts[0].terms] for parts in curves]
     order = np.argsort(odds, kind="stable")[::-1]
     widths = np.cumsum([len(curves[j][0].factors) for j in order])
     return [block for j in np.sort(order[widths <= _MAX_WAVES]) for block in curves[j]]
 
 
-def _log_bayes_factor(parts: list[Block], U: Array, V: Array) -> float:
-    """U and V are the log-likelihood's slope and curvature along waves, taken as orthogonal."""
+def _support(parts: list[Block], U: Array, V: Array) -> float:
+    """The log Bayes factor of one curve, whose waves are taken to be orthogonal."""
     waves = parts[0].factors[:, 0]
     v = _AMPLITUDE**2 * np.mean([part.variances for part in parts], axis=0)
-    return float((v * U[waves] ** 2 / (1 + v * V[waves]) - np.log1p(v * V[waves])).sum() / 2)
+    return float(log_bayes_factor(v, U[waves], V[waves]).sum())

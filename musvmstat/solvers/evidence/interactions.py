@@ -8,7 +8,7 @@ from scipy import special
 
 from musvmstat.core.arrays import Array, row_blocks
 from musvmstat.core.learnt_basis import MAX_ORDER, Axis, products
-from musvmstat.solvers.evidence.laplace import Posterior
+from musvmstat.solvers.evidence.laplace import Posterior, log_bayes_factor
 from musvmstat.solvers.evidence.prior import Block, as_factors, first_waves
 from musvmstat.solvers.penalized_logit import Outcomes
 
@@ -156,6 +156,6 @@ def _log_bayes_factors(U: Array, V: Array, left: list[Margin], right: list[Margi
     """By decay, amplitude and two margins. The products are taken to be orthogonal."""
     a, b = (np.hstack([margin.variances for margin in side]) for side in (left, right))
     v = (a[:, :, None] * b[:, None])[:, None] * _AMPLITUDES[:, None, None] ** 2
-    each = (v * U**2 / (1 + v * V) - np.log1p(v * V)) / 2
+    each = log_bayes_factor(v, U, V)
     each = np.add.reduceat(each, [span.start for span in _spans(left)], axis=2)
     return np.add.reduceat(each, [span.start for span in _spans(right)], axis=3)

@@ -102,6 +102,14 @@ def weighted_gram(F: Array, weights: Array) -> Array:
     return G
 
 
+def log_bayes_factor(v: Array, U: Array, V: Array) -> Array:
+    """For adding a feature whose coefficient has the prior variance v.
+
+    U and V are the log-likelihood's slope and curvature along it, at a coefficient of zero.
+    """
+    return (v * U**2 / (1 + v * V) - np.log1p(v * V)) / 2
+
+
 def _features(blocks: Sequence[Block]) -> tuple[Array, Array]:
     """The distinct features, the intercept first, and each one's variance in each block."""
     listed = np.concatenate([np.zeros((1, MAX_ORDER), int), *(block.factors for block in blocks)])
